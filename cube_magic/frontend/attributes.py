@@ -13,11 +13,11 @@ import numpy as np
 from cube_magic.frontend import unsupported
 from cube_magic.frontend.access import fetch
 from cube_magic.frontend.barriers import arrive, wait
-from cube_magic.frontend.dependencies import from_library
 from cube_magic.frontend.fragments import coordinates
 from cube_magic.frontend.host import from_outside, in_python
 from cube_magic.frontend.inlining import inline
 from cube_magic.frontend.numbers import alone
+from cube_magic.frontend.origins import from_library
 from cube_magic.frontend.tracer import Tracer
 from cube_magic.frontend.values import (
     Fragment,

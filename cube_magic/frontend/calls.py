@@ -12,12 +12,12 @@ from typing import Any
 
 from cube_magic.frontend.access import with_length
 from cube_magic.frontend.arithmetic import by_lane
-from cube_magic.frontend.dependencies import from_library, module_of
 from cube_magic.frontend.host import call_python, hand_over, in_python, python_error
 from cube_magic.frontend.inlining import device_type, inline, special_method
 from cube_magic.frontend.iteration import each
 from cube_magic.frontend.numbers import Operand, cast, operand
 from cube_magic.frontend.operators import is_true
+from cube_magic.frontend.origins import from_library, module_of
 from cube_magic.frontend.tracer import FUNCTIONS, Tracer
 from cube_magic.frontend.values import (
     Closure,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import dis
 import sys
 from collections.abc import Callable, Hashable, Iterator
@@ -9,47 +10,12 @@ from functools import partial
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
+from cube_magic.frontend.origins import from_library, impurity, module_of
 from cube_magic.frontend.values import held_by
 from cube_magic.language.function import CubeFunction
 from cube_magic.language.snapshot import contents, fingerprint
 
 MISSING: Any = object()
-
-_LIBRARIES = sys.stdlib_module_names | {
-    "numpy",
-    "scipy",
-    "ml_dtypes",
-    "torch",
-    "cupy",
-    "jax",
-    "numba",
-    "triton",
-}
-_IMPURE = ("random", "_random", "numpy.random", "time", "secrets", "uuid", "datetime")
-
-
-def module_of(value: object) -> str:
-    if isinstance(value, ModuleType):
-        return value.__name__
-    owner = getattr(value, "__self__", None)
-    kind = owner if isinstance(owner, type) else type(value if owner is None else owner)
-    name = getattr(value, "__module__", None) or kind.__module__
-    return name if isinstance(name, str) else ""
-
-
-def from_library(value: object) -> bool:
-    """Library code is neither compiled as a helper nor expected to change."""
-    # `functools.wraps` copies `__module__`, but a function's globals stay its own.
-    home = value.__globals__.get("__name__", "") if isinstance(value, FunctionType) else None
-    is_wrapper = (
-        home is not None and hasattr(value, "__wrapped__") and home.partition(".")[0] not in _LIBRARIES
-    )
-    return not is_wrapper and module_of(value).partition(".")[0] in _LIBRARIES
-
-
-def impure_module(value: object) -> str | None:
-    module = module_of(value)
-    return next((name.lstrip("_") for name in _IMPURE if f"{module}.".startswith(f"{name}.")), None)
 
 
 def cell_contents(cell: CellType) -> Any:
@@ -105,12 +71,12 @@ class Dependencies:
                 self.read_attribute(function, name, getattr(function, name))
 
     def hand_to_python(self, value: Any) -> str | None:
-        """Watches all that Python could reach from `value`. Gives the name of an impure module among that."""
+        """Watches all that Python could reach from `value`. Names anything impure among that."""
         if type(value) in (int, float, bool, str) or value is None:
             return None
         if id(value) not in self._opened:
             self._opened[id(value)] = value, None
-            found = [impure_module(value), *map(self.hand_to_python, self._reached_from(value))]
+            found = [impurity(value), *map(self.hand_to_python, self._reached_from(value))]
             self._opened[id(value)] = value, next(filter(None, found), None)
         return self._opened[id(value)][1]
 
@@ -154,7 +120,9 @@ class Dependencies:
         codes = list(_with_nested(function.__code__))
         names = sorted({name for code in codes for name in code.co_names})
         steps = [step for code in codes for step in dis.get_instructions(code)]
-        found = [self.read_global(function.__globals__, s.argval) for s in steps if s.opname == "LOAD_GLOBAL"]
+        loaded = [step.argval for step in steps if step.opname == "LOAD_GLOBAL"]
+        found = [self.read_global(function.__globals__, name) for name in loaded]
+        found += [getattr(builtins, name, MISSING) for name in loaded if name not in function.__globals__]
         # A module that is not loaded yet is known by its name alone.
         found += [
             sys.modules.get(s.argval) or ModuleType(s.argval) for s in steps if s.opname == "IMPORT_NAME"

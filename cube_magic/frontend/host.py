@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from cube_magic.diagnostics import CompileError
-from cube_magic.frontend.dependencies import from_library
 from cube_magic.frontend.emitter import TOO_BIG_HINT, NeedsDevice, TooLong
 from cube_magic.frontend.limits import MAX_UNROLL, STEPS_FOR_PYTHON
+from cube_magic.frontend.origins import from_library
 from cube_magic.frontend.tracer import Tracer
 from cube_magic.language.intrinsics import DeviceOnlyError
 from cube_magic.language.snapshot import contents
@@ -43,10 +43,11 @@ def hand_over(t: Tracer, values: Iterable[object]) -> None:
     for value in values:
         if isinstance(value, ModuleType) and not from_library(value):
             t.dependencies.read_namespace(value)
-        if module := t.dependencies.hand_to_python(value):
+        if impure := t.dependencies.hand_to_python(value):
             raise t.error(
-                f"this uses `{module}`, so it would run once, at compile time, and its result be fixed in the kernel",
-                "Compute it on the host and pass it as an argument. For random numbers, hash ABSOLUTE_POS with a seed.",
+                f"this uses {impure}, so it would run once, at compile time, and its result be fixed in the kernel",
+                "Compute it on the host, and pass it as an argument or keep it in a global. "
+                "For random numbers, hash ABSOLUTE_POS with a seed.",
             )
 
 

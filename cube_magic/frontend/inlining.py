@@ -12,12 +12,12 @@ from typing import Any
 from cube_magic.diagnostics import CompileError
 from cube_magic.frontend import unsupported
 from cube_magic.frontend.control import Target, block
-from cube_magic.frontend.dependencies import from_library
 from cube_magic.frontend.emitter import NeedsDevice, TooLong
 from cube_magic.frontend.known import not_known
 from cube_magic.frontend.limits import MAX_CALL_DEPTH, MAX_STEPS, STEPS_FOR_A_CALL
 from cube_magic.frontend.names import bind
 from cube_magic.frontend.numbers import integer, stored, stored_element
+from cube_magic.frontend.origins import from_library
 from cube_magic.frontend.scope import Frame, Scope, locals_of
 from cube_magic.frontend.tracer import Tracer
 from cube_magic.frontend.values import Closure, RunTime, View, describe, is_atom, is_static

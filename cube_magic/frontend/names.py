@@ -9,9 +9,10 @@ from typing import Any
 
 from cube_magic.diagnostics import CompileError
 from cube_magic.frontend import unsupported
-from cube_magic.frontend.dependencies import MISSING, module_of
+from cube_magic.frontend.dependencies import MISSING
 from cube_magic.frontend.host import from_outside
 from cube_magic.frontend.numbers import stored_element
+from cube_magic.frontend.origins import module_of
 from cube_magic.frontend.tracer import Tracer, syntax
 from cube_magic.frontend.values import Fragment, Lanes, Number, Unset, View, describe, is_static
 from cube_magic.ir.nodes import Constant, Value

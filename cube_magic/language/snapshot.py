@@ -56,7 +56,10 @@ def _key(value: Any, opened: set[int] | None) -> Hashable:
         return kind, tuple(_key(part, opened) for part in parts)
     # What hashes by identity may still overload `==`, as a tensor does.
     by_value = isinstance(value, Hashable) and hash(value) not in (id(value), object.__hash__(value))
-    return (kind, value) if by_value else _Identity(value)
+    if not by_value:
+        return _Identity(value)
+    # Its `==` may pass over an attribute that a kernel reads.
+    return kind, value, contents(value) if opened is None else None
 
 
 def _parts(value: Any, attributes: bool) -> Any:

@@ -25,7 +25,12 @@ SETTING = """
         x: int
         def scaled(self): return self.x
 
-    plain = Plain()
+    class Named:
+        def __init__(self, k): self.k = k
+        def __eq__(self, other): return isinstance(other, Named)
+        def __hash__(self): return 7
+
+    plain, named = Plain(), Named(1)
     module = types.ModuleType("settings")
     module.k = 1
     def helper(x): return x
@@ -63,6 +68,7 @@ SETTING = """
         ("from_module()", "module.k = 2"),
         ("plain.get()", "plain.k = 2"),
         ("plain.twice", "K = 2"),
+        ("named.k", "named = Named(2)"),
         ("Plain.size", "Plain.size = 2"),
         ("Plain().get()", "Plain.get = lambda self: 2"),
         ("Record(n).scaled()", "Record.scaled = doubled"),
