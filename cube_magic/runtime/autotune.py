@@ -132,6 +132,7 @@ class Tuned:
         self._positional = [
             p.name for p in parameters if p.kind is not p.KEYWORD_ONLY and p.name not in self._tuned
         ]
+        self._positional_only = [p.name for p in parameters if p.kind is p.POSITIONAL_ONLY]
         self._defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
 
     def __getitem__(self, shape: Any) -> Callable[..., None]:
@@ -159,11 +160,11 @@ class Tuned:
                 if problem not in self._winners:
                     self._winners[problem] = self._choose(problem, shape, arguments)
         self.best = self._winners[problem]
-        kernel, shape, arguments = self._configured(self.best, shape, arguments)
-        kernel[shape](**arguments)
+        kernel, shape, args, kwargs = self._configured(self.best, shape, arguments)
+        kernel[shape](*args, **kwargs)
 
     def _is_empty(self, shape: Any, arguments: Config) -> bool:
-        kernel, shape, _ = self._configured(self.configs[0], shape, arguments)
+        kernel, shape, *_ = self._configured(self.configs[0], shape, arguments)
         return 0 in launch_shape(kernel.name, shape, kernel.settings.cube_dim)[0]
 
     def _by_name(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
@@ -199,7 +200,10 @@ class Tuned:
                 parts.append((name, value.bit_length() if isinstance(value, int) else type(value).__name__))
         return launcher.device(views).description, launcher.kernel.settings, *parts
 
-    def _configured(self, config: Config, shape: Any, arguments: Config) -> tuple[Kernel, Any, Config]:
+    def _configured(
+        self, config: Config, shape: Any, arguments: Config
+    ) -> tuple[Kernel, Any, tuple[Any, ...], Config]:
+        """The launch that a configuration stands for: its kernel, shape, `args` and `kwargs`."""
         names = SimpleNamespace(**self._defaults | arguments | config)
         if "cube_dim" in config:
             shape = (shape, config["cube_dim"])
@@ -209,12 +213,16 @@ class Tuned:
             shape = shape(names)
         options = {name: config[name] for name in _OPTIONS if name in config and name not in self._comptime}
         kernel = self.kernel.options(**options) if options else self.kernel
-        return kernel, shape, arguments | {name: config[name] for name in config if name in self._comptime}
+        kwargs = (
+            self._defaults | arguments | {name: config[name] for name in config if name in self._comptime}
+        )
+        args = tuple(map(kwargs.pop, itertools.takewhile(kwargs.__contains__, self._positional_only)))
+        return kernel, shape, args, kwargs
 
     def _compile(self, config: Config, shape: Any, arguments: Config) -> CompiledKernel:
         """As far as the layout, which says whether it fits. No machine code is built."""
-        kernel, shape, arguments = self._configured(config, shape, arguments)
-        request = kernel.launcher.steered().request(shape, (), arguments)
+        kernel, shape, args, kwargs = self._configured(config, shape, arguments)
+        request = kernel.launcher.steered().request(shape, args, kwargs)
         return kernel.variants.get(request.specialisation)
 
     def _choose(self, problem: Hashable, shape: Any, arguments: Config) -> Config:
@@ -257,9 +265,9 @@ class Tuned:
         size, limit = compiled.layout.size, compiled.specialisation.target.max_shared_per_cube
         if not compiled.fits:
             return Trial(config, None, size, f"over the limit of {limit:,} B")
-        kernel, shape, arguments = self._configured(config, shape, arguments)
+        kernel, shape, args, kwargs = self._configured(config, shape, arguments)
         try:
-            return Trial(config, kernel.benchmark[shape](**arguments), size)
+            return Trial(config, kernel.benchmark[shape](*args, **kwargs), size)
         except KernelFault as fault:
             raise type(fault)(fault.span, fault.message, f"This was while tuning, with {config}.") from None
 

@@ -57,6 +57,14 @@ def test_the_fastest_runs_once_on_the_users_arrays(timed, capsys):
     ]
 
 
+def test_parameters_may_be_positional_only():
+    source = SOURCE.replace("TILE: comptime, times: int = 1", "times: int = 5, /, TILE: comptime = 1")
+    add, x = autotune(TILE=[8, 16], cube_dim=[4])(load(source).add), np.zeros(40, np.float32)
+    add[cubes](x)
+    add[cubes](x, 2)
+    assert (x == 7).all() and add.best["TILE"] == 16
+
+
 def test_what_does_not_fit_is_dropped_before_it_is_built(timed, monkeypatch):
     loaded, load_program = [], Simulator.load
     monkeypatch.setattr(
