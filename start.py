@@ -24,25 +24,30 @@ COMMANDS = {
 }
 
 
-def cuda_extra():
-    """The extra for the newest CUDA that the driver runs, if there is a driver."""
+def cuda_version():
+    """12 or 13, whichever is the newer that the driver runs; None if there is no driver."""
     if not shutil.which("nvidia-smi"):
         return None
     report = subprocess.run(["nvidia-smi"], capture_output=True, text=True).stdout
     version = re.search(r"CUDA (?:\w+ )?Version: *(\d+)", report)
-    return version and ("cuda13" if int(version[1]) >= 13 else "cuda12")
+    return version and (13 if int(version[1]) >= 13 else 12)
 
 
-def install(extras):
-    """Does nothing if these extras of this pyproject.toml are installed already."""
-    wanted = f".[{','.join(extras)}]"
-    stamp = ENVIRONMENT / hashlib.sha256(wanted.encode() + (ROOT / "pyproject.toml").read_bytes()).hexdigest()
+def requirements(extra, cuda):
+    """With `ctk` all of CuPy works, such as its random numbers, on a machine that has only the driver."""
+    return [f".[{extra},cuda{cuda}]", f"cupy-cuda{cuda}x[ctk]"] if cuda else [f".[{extra}]"]
+
+
+def install(wanted):
+    """Does nothing if these requirements, with this pyproject.toml, are installed already."""
+    key = repr(wanted).encode() + (ROOT / "pyproject.toml").read_bytes()
+    stamp = ENVIRONMENT / hashlib.sha256(key).hexdigest()
     if stamp.exists():
         return
     if not PYTHON.exists():
         venv.create(ENVIRONMENT, with_pip=True)
-    print(f"Installing {wanted} in {ENVIRONMENT}", flush=True)
-    if subprocess.call([PYTHON, "-m", "pip", "install", "--quiet", "--editable", wanted], cwd=ROOT):
+    print(f"Installing {' and '.join(wanted)} in {ENVIRONMENT}", flush=True)
+    if subprocess.call([PYTHON, "-m", "pip", "install", "--quiet", "--editable", *wanted], cwd=ROOT):
         sys.exit("The installation failed; pip's message is above.")
     stamp.touch()
 
@@ -57,7 +62,7 @@ def main():
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit(f"cube_magic needs Python 3.11 or later, and this is {sys.version.split()[0]}.")
     extra, command = COMMANDS[options.command]
-    install([name for name in (extra, cuda_extra()) if name])
+    install(requirements(extra, cuda_version()))
     # The notebook's kernel is found as `python` on the path.
     path = os.pathsep.join([str(PYTHON.parent), os.environ.get("PATH", "")])
     try:
