@@ -6,7 +6,7 @@ import gc
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from cube_magic.allocator.allocation import Allocation, allocate
 from cube_magic.allocator.fences import fence_sites
@@ -32,6 +32,8 @@ class Options:
     fast_math: bool = False
     reuse: bool = True
     max_registers: int | None = None
+    checks_everything: bool = False
+    """Even accesses through `.unchecked`."""
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,7 @@ def compile_kernel(
     function: CubeFunction, specialisation: Specialisation, observe: Observer | None = None
 ) -> Compiled:
     observe = observe or _look_away
-    kernel, warnings, dependencies = _translate(function, specialisation, observe, check_everything=False)
+    kernel, warnings, dependencies = _translate(function, specialisation, observe)
     for optimize in PASSES:
         _run(optimize, kernel, observe)
     warnings += register_warnings(kernel)
@@ -104,11 +106,12 @@ def compile_kernel(
 
 def as_written(function: CubeFunction, specialisation: Specialisation) -> Kernel:
     """The kernel for the checking simulator: not optimized, not allocated, and with every access checked."""
-    return _translate(function, specialisation, _look_away, check_everything=True)[0]
+    options = replace(specialisation.options, checks_everything=True)
+    return _translate(function, replace(specialisation, options=options), _look_away)[0]
 
 
 def _translate(
-    function: CubeFunction, spec: Specialisation, observe: Observer, *, check_everything: bool
+    function: CubeFunction, spec: Specialisation, observe: Observer
 ) -> tuple[Kernel, list[Diagnostic], Dependencies]:
     """The stages that decide errors and warnings, before any optimization can hide one."""
     kernel, warnings, dependencies = translate(
@@ -117,7 +120,7 @@ def _translate(
         cube_dim=spec.cube_dim,
         plane_dim=spec.plane_dim,
         index_type=spec.index_type,
-        checks="all" if check_everything else "default" if spec.options.checked else "none",
+        checks="all" if spec.options.checks_everything else "default" if spec.options.checked else "none",
     )
     kernel.fast_math = spec.options.fast_math
     require_hopper(kernel, spec.target)
@@ -138,11 +141,8 @@ def _run(stage: Callable[[Kernel], object], kernel: Kernel, observe: Observer) -
 def _apply(allocation: Allocation, kernel: Kernel) -> None:
     kernel.offsets = dict(allocation.offsets)
     kernel.arena_size = allocation.layout.size
-    regions = [kernel.body, *(region for op in kernel.walk() for region in op.regions)]
-    for region in regions if allocation.barrier_sites else ():
-        for position, op in reversed(list(enumerate(region.ops))):
-            if op in allocation.barrier_sites:
-                region.ops.insert(position + 1, Op(ops.BARRIER, (), (), op.span, attr=True))
+    if sites := allocation.barrier_sites:
+        expand(kernel, lambda op: [op, Op(ops.BARRIER, (), (), op.span, attr=True)] if op in sites else None)
     if fences := fence_sites(kernel):
         expand(
             kernel,
