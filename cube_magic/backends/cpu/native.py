@@ -73,6 +73,9 @@ def _optimize(module: Any, machine: Any, huge: bool) -> None:
     builder = llvm.create_pass_builder(machine, options)
     passes = _linear_passes() if huge else builder.getModulePassManager()
     passes.run(module, builder)
+    # Closing it frees nothing, since llvmlite's other base class hides this method. That leaks 100 KB a kernel.
+    llvm.NewPassManager._dispose(passes)
+    passes.detach()
 
 
 def _linear_passes() -> Any:
