@@ -28,6 +28,7 @@ from cube_magic.frontend.values import (
     Number,
     Range,
     RunTime,
+    Text,
     View,
     describe,
     is_record,
@@ -167,6 +168,10 @@ def compare(t: Tracer, kind: type[ast.AST], a: Any, b: Any) -> Any:
         return _type_named(t, a) == _type_named(t, b)
     if kind is ast.Is:
         return _is(t, a, b)
+    if any(isinstance(x, Text) for x in (a, b)) and any(isinstance(x, str) for x in (a, b)):
+        raise t.error(
+            "an f-string with run-time values can only be printed", "Compare the numbers themselves."
+        )
     if kind is ast.Eq and any(x is None or isinstance(x, str) for x in (a, b)) and not is_static((a, b)):
         return False if not any(special_method(t, x, "__eq__") for x in (a, b)) else apply(t, kind, a, b)
     return apply(t, kind, a, b)

@@ -66,6 +66,8 @@ MISTAKES = [
     ("x = np.linalg.norm(out)", "`norm` has no meaning on the device"),
     ("x = np.zeros(4)\nx[0] = n", "LocalArray"),
     ("x = np.random.rand()", "numpy.random"),
+    ("x = f'{n}' == '3'", "can only be printed"),
+    ("x = '3' not in (f'{n}', '4')", "can only be printed"),
     ("x = 1 // 0", "ZeroDivisionError"),
     ("assert CUBE_DIM == 64, f'got {CUBE_DIM}'", "at compile time: got 32"),
     ("return n", "a kernel cannot return"),
