@@ -1,6 +1,11 @@
+import shutil
+import subprocess
 from dataclasses import replace
 
 import pytest
+
+from cube_magic.backends.spirv import generate
+from cube_magic.backends.spirv.adapter import Adapter
 
 
 @pytest.fixture
@@ -13,3 +18,16 @@ def pretend(vulkan, monkeypatch):
         monkeypatch.setattr(vulkan, "plane_dim", vulkan.adapter.plane_dim or 1)
 
     return change
+
+
+@pytest.fixture
+def disassemble():
+    """Gives a function from a kernel to its SPIR-V as text."""
+    if not shutil.which("spirv-dis"):
+        pytest.skip("needs spirv-tools")
+
+    def text(kernel):
+        binary = generate(kernel.compile(cube_dim=64).kernel, Adapter()).binary
+        return subprocess.check_output(["spirv-dis", "-"], input=binary).decode()
+
+    return text

@@ -7,6 +7,7 @@ from cube_magic import bf16, f16, f32, f64, i32, i64, u32, u64
 from cube_magic.ir import numerics
 from tests.conformance.harness import assert_all_agree, evaluate, pairs
 from tests.conformance.test_floats import ROUNDED, by_numpy
+from tests.support import load
 
 pytestmark = [pytest.mark.usefixtures("pretend"), pytest.mark.filterwarnings("ignore::RuntimeWarning")]
 
@@ -89,3 +90,11 @@ def test_math_is_within_five_units_in_the_last_place(type):
     xs, ys = (np.concatenate([each.astype(type.dtype) for each in column]) for column in (xs, ys))
     results = evaluate(ROUNDED, type.dtype, xs, ys)
     assert_all_agree(results, by_numpy(ROUNDED, np.float64, xs, ys), xs, ys, ulps=5)
+
+
+@pytest.mark.parametrize("name", ["log1p", "arcsinh", "arctanh"])
+def test_fast_math_does_not_let_the_driver_rearrange_a_series(name):
+    x = np.float32(10.0 ** -np.arange(1, 9))
+    expected = getattr(np, name)(x)
+    load(f"@cube(fast_math=True)\ndef kernel(x):\n    x[UNIT_POS] = np.{name}(x[UNIT_POS])").kernel[1, 8](x)
+    np.testing.assert_allclose(x, expected, rtol=1e-6)

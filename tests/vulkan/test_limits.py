@@ -40,7 +40,6 @@ def test_every_op_is_handled_or_refused():
         ({"has_int64": False}, "x[u] = i32(i64(x[u]) * x[1] >> 7)", "no 64-bit integers"),
         ({"has_int64_atomics": False}, "atomic_add(x.view(u64)[0], 1)", "no 64-bit atomics"),
         ({"plane_dim": 0}, "x[u] = plane_sum(u)", "no plane ops"),
-        ({"has_coherent_buffers": False}, "atomic_store(x[u], 1)", "cannot order"),
         ({"max_buffers": 2}, "x[u] = (5, 7, 9, 2)[u % 4]", "at most 1 buffers"),
     ],
 )
@@ -59,6 +58,14 @@ def test_narrow_types_and_float_arguments_need_nothing_wide(pretend, dtype):
     x = np.arange(1, 14).astype(dtype)
     kernel_with("x[u] = x.dtype(f32(x[u]) * scale)", parameters="x: Array, scale: float")[1, 13](x, 2.5)
     np.testing.assert_array_equal(x, (np.arange(1, 14) * 2.5).astype(dtype))
+
+
+def test_a_second_binding_for_speed_never_takes_an_arrays_place(pretend):
+    pretend(max_buffers=3)
+    x, total = np.arange(8, dtype=np.float32), np.zeros(1, np.float32)
+    line = "atomic_add(total[0], x.view(Vector[f32, 4])[u][3] * x[u])"
+    kernel_with(line, parameters="x: Array[f32], total: Array[f32]")[1, 2](x, total)
+    assert total[0] == 3 * 0 + 7 * 1
 
 
 def test_shared_memory_is_reused_up_to_the_limit_and_no_further(vulkan, pretend):
@@ -104,6 +111,13 @@ def test_a_long_loop_is_never_cut_short_in_silence(vulkan, pretend, passes):
     else:
         launch(x)
         assert x[0] == np.bitwise_xor.reduce(np.arange(passes, dtype=np.int32) ** 2)
+
+
+def test_loops_end_in_a_cube_that_does_not_fill_its_last_plane(pretend):
+    collatz = ["v = x[u]", "while v != 1:", "    v = 3 * v + 1 if v % 2 else v // 2", "    x[u] += 1"]
+    x, least = np.arange(1, 6, dtype=np.int32), np.zeros(1, np.float32)
+    kernel_with(*collatz, "atomic_min(least[0], -1.0 - u)", parameters="x, least")[1, 5](x, least)
+    assert (x.tolist(), least[0]) == ([1 + 0, 2 + 1, 3 + 7, 4 + 2, 5 + 5], -5)
 
 
 def test_subgroups_narrower_than_the_plane_are_noticed(vulkan, pretend):

@@ -1,14 +1,10 @@
 """Barriers and plane ops under control flow in which units part."""
 
 import re
-import shutil
-import subprocess
 
 import numpy as np
 import pytest
 
-from cube_magic.backends.spirv import generate
-from cube_magic.backends.spirv.adapter import Adapter
 from tests.conformance.programs import UNITS, Program
 from tests.support import load
 
@@ -75,13 +71,8 @@ def test_units_that_return_hold_up_no_barrier(vulkan, name):
         np.testing.assert_array_equal(ours, expected)
 
 
-@pytest.mark.skipif(not shutil.which("spirv-dis"), reason="needs spirv-tools")
-def test_a_barrier_after_a_return_is_in_no_branch():
-    binary = generate(
-        load(SOURCE).early.compile(cube_dim=64).kernel, Adapter(has_coherent_buffers=True)
-    ).binary
-    text = subprocess.run(["spirv-dis", "-"], input=binary, capture_output=True, check=True).stdout.decode()
-    before, _ = text.split("OpControlBarrier")
+def test_a_barrier_after_a_return_is_in_no_branch(disassemble):
+    before, _ = disassemble(load(SOURCE).early).split("OpControlBarrier")
     opened = re.findall(r"Op(?:Selection|Loop)Merge (%\w+)", before)
     assert opened and all(f"{merge} = OpLabel" in before for merge in opened)
     assert "OpReturn" not in before

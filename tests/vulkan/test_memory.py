@@ -4,9 +4,6 @@ import numpy as np
 import pytest
 
 from cube_magic import cdiv
-from cube_magic.backends.spirv import generate
-from cube_magic.backends.spirv.adapter import Adapter
-from cube_magic.diagnostics import UnsupportedError
 from examples.kernels import blur_thrice, total, transpose
 from tests.support import load
 
@@ -115,7 +112,7 @@ def test_checked_loads_and_stores_keep_their_order(space, index):
     assert x.tolist() == [10 + y @ np.arange(9), 10, 11, 12, 14, 15, 16, 17]
 
 
-def test_an_array_that_is_read_and_written_is_coherent():
+def test_an_array_that_is_read_and_written_is_coherent(disassemble):
     """What keeps that order on NVIDIA's driver, seen without one."""
     kernels = load("""
         @cube
@@ -126,6 +123,25 @@ def test_an_array_that_is_read_and_written_is_coherent():
         def add(x: Array[i32], y: Array[i32]):
             x[UNIT_POS] += y[UNIT_POS]
     """)
-    generate(kernels.copy.compile().kernel, Adapter(has_coherent_buffers=False))
-    with pytest.raises(UnsupportedError, match="cannot order"):
-        generate(kernels.add.compile().kernel, Adapter(has_coherent_buffers=False))
+    assert "Coherent" not in disassemble(kernels.copy)
+    assert disassemble(kernels.add).count("Coherent") == 1
+
+
+@pytest.mark.parametrize("buffer", ["LocalArray", "SharedMemory"])
+@pytest.mark.filterwarnings("ignore:.*stays in local memory")
+def test_a_constant_index_past_the_end_is_only_a_fault_if_it_is_reached(buffer):
+    kernel = load(f"""
+        @cube
+        def first_few(x: Array[i32], n: int):
+            b = {buffer}(i32, 3)
+            for i in range(n % 4):
+                b[i] = x[i]
+            for i in range(5):
+                if i < n:
+                    x[3] += b[i]
+    """).first_few
+    x = np.array([1, 2, 4, 8], np.int32)
+    kernel[1, 1](x, 3)
+    assert x[3] == 15
+    with pytest.raises(IndexError, match="index 3 "):
+        kernel[1, 1](x, 7)

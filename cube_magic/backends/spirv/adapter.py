@@ -25,14 +25,14 @@ class Adapter:
     has_float64: bool = False
     has_int64_atomics: bool = False
     has_float_atomics: bool = False
-    has_coherent_buffers: bool = False
     exact: frozenset[Instruction] = frozenset()
     """Those that were seen to round as IEEE 754 does, denormals included."""
     exact_on_normals: frozenset[Instruction] = frozenset()
     cuts_loops_short: bool = False
-    """Lavapipe leaves every loop, in silence, once a plane has made 65,535 passes in all."""
+    """Older lavapipe leaves every loop, in silence, once a plane has made 65,535 passes in all. It also runs
+    loops for the lanes that a cube's last plane lacks, where they may never end."""
     fences_are_barriers: bool = False
-    """Lavapipe takes a fence for a cube's barrier, and drops the planes that have not finished with the first."""
+    """Older lavapipe takes a fence for a cube's barrier, and drops the planes that have not finished with the first."""
 
     def refusal(self, span: Span, problem: str, cure: str = "") -> UnsupportedError:
         hint = f"{cure}, or run it on another back end." if cure else "Run it on another back end."

@@ -6,7 +6,7 @@ import struct
 from collections.abc import Hashable, Sequence
 from enum import IntEnum
 
-from cube_magic.ir.types import BOOL, Scalar
+from cube_magic.ir.types import BOOL, U32, Scalar
 
 _MAGIC = 0x0723_0203
 _VERSION = 0x0001_0300  # 1.3, which came with Vulkan 1.1
@@ -128,6 +128,9 @@ class Module:
         if type.bits == 64:
             self.capabilities.add(Capability.FLOAT64 if type.is_float else Capability.INT64)
         return self.type("Float", type.bits) if type.is_float else self.type("Int", type.bits, type.is_signed)
+
+    def array(self, item: Scalar, length: int) -> int:
+        return self.type("Array", self.scalar(item), self.constant(U32, length))
 
     def pointer(self, storage: Storage, pointee: int) -> int:
         return self.type("Pointer", storage, pointee)

@@ -41,10 +41,12 @@ class Emitter:
         self.placement = Placement(f, kernel, lambda array: self.argument(Role.ADDRESS, U32, array))
         self.active = f.constant(BOOL, True)
         """Whether this unit takes part in the plane op that is being emitted."""
-        self.invocations = kernel.units
-        if any(op.kind in ops.PLANE_OPS for op in kernel.walk()):
+        has_plane_ops = any(op.kind in ops.PLANE_OPS for op in kernel.walk())
+        fills_planes = has_plane_ops or f.adapter.cuts_loops_short
+        self.invocations = kernel.units + -kernel.units % kernel.plane_dim * fills_planes
+        """Those past the cube's units are idle."""
+        if has_plane_ops:
             self.planes = Planes(f, kernel.plane_dim)
-            self.invocations += -kernel.units % kernel.plane_dim
             self.reports.mishap(~self.planes.are_as_assumed(self.unit), Mishap.PLANES_DIFFER)
 
     def __getitem__(self, value: Value) -> Val:
@@ -90,9 +92,7 @@ def _reference(e: Emitter, op: Op) -> Val:
 
 def _local(e: Emitter, op: Op) -> Val:
     if memory := e.placement.memory_of(op.attr):
-        e.f.emit(
-            "Store", memory.variable, e.f.module.value("ConstantNull", e.placement.array_type(op.attr.size))
-        )
+        memory.clear(e.f)
     return _reference(e, op)
 
 

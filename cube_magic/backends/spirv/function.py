@@ -73,6 +73,7 @@ class Function:
         self.adapter = shader.adapter
         self.cells: dict[Cell, Val] = {}
         self.parameters = [Val(self, self.module.fresh(), type) for type in parameter_types]
+        self.is_routine = bool(parameter_types)
         self._code: list[Instruction] = []
         self._label = 0
         self._start(self.module.fresh())
@@ -132,8 +133,9 @@ class Function:
         """The same numbers, of which the driver knows nothing: not even that two are equal.
 
         wgpu drops `NoContraction` and the float controls, so a driver would make 1 of `(x + 1) - x`.
+        `fast_math` allows that in the kernel's own arithmetic, but a routine depends on each rounding.
         """
-        if self.shader.fast_math:
+        if self.shader.fast_math and not self.is_routine:
             return operands
         return [(x.bits ^ zero.to(x.bits.type)).bitcast(x.type) for x, zero in zip(operands, self.zeros)]
 

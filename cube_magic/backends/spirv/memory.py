@@ -41,6 +41,8 @@ class Memory:
     word: Scalar = U32
     lanes: int = 1
     """4 if every access moves 16 bytes."""
+    length: int | None = None
+    """In words, unless it is a bound buffer."""
     method: Method = Method.INSTRUCTION
     as_vectors: Memory | None = None
     """The same buffer bound again, for the wide loads of one that is only read."""
@@ -51,8 +53,14 @@ class Memory:
     def stride(self) -> int:
         return self.word.size * self.lanes
 
+    def clear(self, f: Function) -> None:
+        assert self.length
+        f.emit("Store", self.variable, f.module.value("ConstantNull", f.module.array(self.word, self.length)))
+
     def pointer(self, index: Val) -> int:
         f = index.f
+        if self.length and index.known is not None and index.known >= self.length:
+            index = f.u32(0)  # wgpu refuses a constant past the end, even in code that never runs
         type = f.module.pointer(self.storage, f.module.scalar(self.word, self.lanes))
         member = [f.u32(0)] * (self.storage is Storage.BUFFER)
         return f.result("AccessChain", type, self.variable, *member, index)

@@ -20,6 +20,11 @@ from cube_magic.ir.types import F32, U32, U64, WIDEST_ACCESS, Scalar, Space
 _DECLARATIONS = (ops.ARRAY, ops.SHARED, ops.LOCAL, ops.TABLE)
 
 
+def _is_writable(accesses: list[Op]) -> bool:
+    """wgpu allows no atomic, not even a load, on a read-only buffer."""
+    return any(op.kind in WRITES or op.kind in ops.ATOMICS for op in accesses)
+
+
 class Placement:
     """At run time a reference is the number of what it stands for."""
 
@@ -47,14 +52,15 @@ class Placement:
             op.kind in (ops.FENCE, ops.ATOMIC_LOAD, ops.ATOMIC_STORE) for op in kernel.walk()
         )
         self._memories = {home: self._declare(home, each) for home, each in accesses.items()}
+        for home, each in accesses.items():
+            if self._has_free_binding:
+                self._bind_again(home, each)
 
     def _place(self, declaration: Op, address_of: Callable[[ArrayParam], Val]) -> None:
         what = declaration.attr
         if isinstance(what, ArrayParam):
-            self._homes[what], self._bases[what] = (
-                what if what.overlap is None else what.overlap,
-                address_of(what),
-            )
+            self._homes[what] = what if what.overlap is None else what.overlap
+            self._bases[what] = address_of(what)
         elif isinstance(what, Table):
             self._homes[what], self._bases[what] = Space.CONSTANT, self.f.u32(len(self.tables))
             self.tables += what.data + bytes(-len(what.data) % WIDEST_ACCESS)
@@ -84,48 +90,54 @@ class Placement:
         return {op for at, op in barriers if any(at in stretch for stretch in stretches)}
 
     def _declare(self, home: Hashable, accesses: list[Op]) -> Memory:
-        module, adapter = self.f.module, self.f.adapter
+        adapter = self.f.adapter
         atomics = [op for op in accesses if op.kind in ops.ATOMICS]
         wide = next((op for op in atomics if size_of(op) == 8), None)
         if wide and not adapter.has_int64_atomics:
             raise adapter.refusal(wide.span, "has no 64-bit atomics", "Use a 32-bit type")
         word = U64 if wide else U32
-        method = method_for(atomics, word, self._used)
         if isinstance(home, Buffer):
-            return Memory(module.variable(Storage.PRIVATE, self.array_type(home.size)), Storage.PRIVATE)
-        if home is Space.SHARED:
-            variable = module.variable(Storage.WORKGROUP, self.array_type(self.kernel.arena_size, word))
-            return Memory(variable, Storage.WORKGROUP, word, method=method)
-        widest = [size_of(op) == WIDEST_ACCESS for op in accesses]
-        memory = self._bind(home, accesses, word, 4 if all(widest) else 1)
-        if any(widest) and not all(widest) and not self.bindings[-1].writable:
-            memory.as_vectors = self._bind(home, accesses, U32, 4)
-        memory.method = method
-        adds_floats = any(op.kind is ops.ATOMIC_ADD and op.result.type is F32 for op in atomics)
-        if adds_floats and method is Method.ACCUMULATION and adapter.has_float_atomics:
-            memory.as_floats = self._bind(home, accesses, F32, 1)
-        return memory
-
-    def array_type(self, size: int, word: Scalar = U32) -> int:
-        module = self.f.module
-        return module.type("Array", module.scalar(word), module.constant(U32, max(1, -(-size // word.size))))
-
-    def _bind(self, home: Hashable, accesses: list[Op], word: Scalar, lanes: int) -> Memory:
-        module, adapter = self.f.module, self.f.adapter
-        if len(self.bindings) + 1 >= adapter.max_buffers:
+            memory = self._variable(Storage.PRIVATE, home.size, word)
+        elif home is Space.SHARED:
+            memory = self._variable(Storage.WORKGROUP, self.kernel.arena_size, word)
+        elif self._has_free_binding:
+            lanes = 4 if all(size_of(op) == WIDEST_ACCESS for op in accesses) else 1
+            memory = self._bind(home, accesses, word, lanes)
+        else:
             problem = f"takes at most {adapter.max_buffers - 1} buffers in one kernel"
             raise adapter.refusal(accesses[0].span, problem, "Put several arrays in one")
-        number = FIRST_BINDING + len(self.bindings)
+        memory.method = method_for(atomics, word, self._used)
+        return memory
+
+    def _bind_again(self, home: Hashable, accesses: list[Op]) -> None:
+        """Binds a buffer under a second type, if that makes some of its accesses faster."""
+        memory = self._memories[home]
+        if memory.storage is not Storage.BUFFER or memory.lanes > 1:
+            return
+        if not _is_writable(accesses) and any(size_of(op) == WIDEST_ACCESS for op in accesses):
+            memory.as_vectors = self._bind(home, accesses, U32, 4)
+        adds_floats = any(op.kind is ops.ATOMIC_ADD and op.result.type is F32 for op in accesses)
+        if adds_floats and memory.method is Method.ACCUMULATION and self.f.adapter.has_float_atomics:
+            memory.as_floats = self._bind(home, accesses, F32, 1)
+
+    @property
+    def _has_free_binding(self) -> bool:
+        """The reports take one."""
+        return len(self.bindings) + 1 < self.f.adapter.max_buffers
+
+    def _variable(self, storage: Storage, size: int, word: Scalar) -> Memory:
+        module, length = self.f.module, max(1, -(-size // word.size))
+        return Memory(module.variable(storage, module.array(word, length)), storage, word, length=length)
+
+    def _bind(self, home: Hashable, accesses: list[Op], word: Scalar, lanes: int) -> Memory:
+        module, number = self.f.module, FIRST_BINDING + len(self.bindings)
         variable = module.bound_array(number, Storage.BUFFER, module.scalar(word, lanes), word.size * lanes)
         arrays = tuple(a.name for a, at in self._homes.items() if at == home and isinstance(a, ArrayParam))
-        write = next((op for op in accesses if op.kind in WRITES or op.kind in ops.ATOMICS), None)
-        self.bindings.append(Binding(arrays, writable=write is not None))
-        if write is None:
+        self.bindings.append(Binding(arrays, _is_writable(accesses)))
+        if not _is_writable(accesses):
             module.decorate(variable, Decoration.NON_WRITABLE)
         # Unless it is coherent, NVIDIA's driver 580 moves a unit's loads across that unit's own stores.
         elif self._communicates or any(op.kind is ops.LOAD for op in accesses):
-            if not adapter.has_coherent_buffers:
-                raise adapter.refusal(write.span, "cannot order a write before a read of the same array")
             module.decorate(variable, Decoration.COHERENT)
         return Memory(variable, Storage.BUFFER, word, lanes)
 

@@ -69,9 +69,8 @@ class Val:
             return self.bitcast(type)
         resized = _SIGNED[_UNSIGNED[type]] if source.is_signed else _UNSIGNED[type]
         result = self.f.op(f"{_PREFIX[source.kind]}Convert", resized, self)
-        if (
-            resized is I64
-        ):  # Mesa 22.3 miscompiles its comparison with a constant, if it sees where it came from
+        # Mesa 22.3 miscompiles the comparison of a constant with what it knows to be an extended i32.
+        if resized is I64:
             result ^= self.f.zeros[0].to(U64).signed
         return result.bitcast(type)
 
@@ -135,10 +134,10 @@ class Val:
         return self.f.op("LogicalNot" if self.type is BOOL else "Not", self.type, self)
 
     def _shift(self, name: str, count: Val | int) -> Val:
-        """The count must be less than the width, or the result not be used."""
+        """The count is taken modulo the width, since SPIR-V defines no result for a larger one."""
         count = count.to(U32) if isinstance(count, Val) else self.f.constant(U32, count)
-        if count.known is not None:
-            count = count.like(count.known % self.type.bits)
+        last = self.type.bits - 1
+        count = count & last if count.known is None else count.like(count.known & last)
         return self if count.known == 0 else self.f.op(name, self.type, self, count)
 
     def __lshift__(self, count: Val | int) -> Val:

@@ -41,7 +41,6 @@ def measure(queue: Queue, name: str, vendor: int) -> Adapter:
         has_float64="shader-f64" in features,
         has_int64_atomics="shader-int64-atomic-all-ops" in features,
         has_float_atomics="shader-float32-atomic" in features,
-        has_coherent_buffers="memory-decoration-coherent" in features,
     )
     widest = _NARROWEST_ON_INTEL if vendor == _INTEL else WIDEST_PLANE
     exact, exact_on_normals = _exact_instructions(queue, adapter)
@@ -50,7 +49,7 @@ def measure(queue: Queue, name: str, vendor: int) -> Adapter:
         plane_dim=_plane_dim(queue, adapter, widest) if {"subgroup", "subgroup-barrier"} <= features else 0,
         exact=exact,
         exact_on_normals=exact_on_normals,
-        fences_are_barriers=adapter.has_coherent_buffers and _fences_are_barriers(queue, adapter),
+        fences_are_barriers=_fences_are_barriers(queue, adapter),
         cuts_loops_short=_cuts_loops_short(queue, adapter),
     )
 
@@ -67,7 +66,7 @@ def _run(queue: Queue, adapter: Adapter, lines: list[str], words: NDArray[Any], 
         "%i: i32 = add %first, %unit",
     ]
     kernel = parse_kernel("\n".join([*head, *lines, "return", "}"]))
-    kernel.plane_dim = adapter.plane_dim
+    kernel.plane_dim = adapter.plane_dim or 1
     view = View(words, words.ctypes.data, words.dtype, words.shape, words.strides)
     VulkanProgram(queue, adapter, kernel).run(
         (cubes, 1, 1), Arguments(kernel.params, I32, {"words": view}, {})
