@@ -99,7 +99,7 @@ class CompiledKernel:
             error = over_limit_error(self.result)
             assert error is not None
             raise error
-        self._variants.show_warnings(self)
+        self._variants.show_warnings(self.warnings)
         return self
 
     @without_our_frames
@@ -139,10 +139,14 @@ class CompiledKernel:
 
     def binary(self, target: Target, source: CudaSource | None = None) -> Binary:
         """`source` saves generating the code again."""
+        from cube_magic.backends.cuda.remarks import warnings_in
         from cube_magic.runtime.cubins import build
 
         if target not in self._binaries:
-            self._binaries[target] = build(source or self.cuda(target), target, self.specialisation.options)
+            source = source or self.cuda(target)
+            binary = build(source, target, self.specialisation.options)
+            self._variants.show_warnings(warnings_in(binary.remarks, source))
+            self._binaries[target] = binary
         return self._binaries[target]
 
     def program(self, device: Device) -> Program:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import struct
 
-from cube_magic.backends.cuda import CudaSource, nvrtc
+from cube_magic.backends.cuda import CudaSource, nvrtc, remarks
+from cube_magic.diagnostics import InternalError
 from cube_magic.pipeline import Options
 from cube_magic.runtime import cache
 from cube_magic.runtime.devices import nvidia
@@ -21,11 +22,17 @@ def build(source: CudaSource, target: Target, options: Options) -> nvrtc.Binary:
     flags = nvrtc.flags(target, options.fast_math, options.max_registers, line_info=True)
 
     def run_nvrtc() -> bytes:
-        binary = nvrtc.build(text, flags)
-        return _FIGURES.pack(binary.registers, binary.spill_bytes, binary.local_bytes) + binary.cubin
+        try:
+            binary = nvrtc.build(text, flags)
+        except InternalError as error:
+            raise remarks.refusal_in(str(error), source) or error from None
+        figures = _FIGURES.pack(binary.registers, binary.spill_bytes, binary.local_bytes)
+        return figures + binary.remarks.encode() + b"\0" + binary.cubin
 
-    entry = cache.fetch(("cubin 1", str(nvrtc.version()), text, *flags), run_nvrtc)
-    return nvrtc.Binary(entry[_FIGURES.size :], *_FIGURES.unpack_from(entry))
+    entry = cache.fetch(("cubin 2", str(nvrtc.version()), text, *flags), run_nvrtc)
+    registers, spill_bytes, local_bytes = _FIGURES.unpack_from(entry)
+    said, _, cubin = entry[_FIGURES.size :].partition(b"\0")
+    return nvrtc.Binary(cubin, registers, spill_bytes, local_bytes, said.decode())
 
 
 def require_nvrtc(target: Target, preface: str = "") -> None:

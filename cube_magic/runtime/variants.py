@@ -5,9 +5,10 @@ from __future__ import annotations
 import threading
 import warnings
 from collections import OrderedDict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import TYPE_CHECKING, Any
 
+from cube_magic.diagnostics import Diagnostic
 from cube_magic.language.parameters import Comptime
 from cube_magic.language.snapshot import fingerprint
 from cube_magic.pipeline import Specialisation, compile_kernel
@@ -50,9 +51,9 @@ class Variants:
                 self.dropped += 1
             return found
 
-    def show_warnings(self, compiled: CompiledKernel) -> None:
+    def show_warnings(self, found: Iterable[Diagnostic]) -> None:
         """Each is shown once, however many variants have it."""
-        for warning in compiled.warnings:
+        for warning in found:
             identity = (warning.span.source.origin, warning.line, warning.message)
             if identity not in self._shown:
                 warnings.warn_explicit(

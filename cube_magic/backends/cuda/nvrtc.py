@@ -24,6 +24,8 @@ class Binary:
     """Bytes of spill stores, for one unit."""
     local_bytes: int
     """The stack frame of one unit: local arrays that stayed in memory, and spills."""
+    remarks: str = ""
+    """The numbered lines of ptxas's log, which tell of code that it could not build as written."""
 
 
 @functools.cache
@@ -82,6 +84,7 @@ def build(source_text: str, flags: Sequence[str]) -> Binary:
         registers=figure(r"Used (\d+) registers"),
         spill_bytes=figure(r"(\d+) bytes spill stores"),
         local_bytes=figure(r"(\d+) bytes stack frame"),
+        remarks="\n".join(re.findall(r"\(C\d{4}\).*", log)),
     )
 
 
