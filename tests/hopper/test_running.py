@@ -182,6 +182,20 @@ def test_a_row_of_an_array_with_one_axis(hopper):
     assert (out == np.pad(x, (0, 10))).all()
 
 
+def test_barriers_are_set_up_after_the_first_units_have_left(hopper):
+    kernel = kernel_of("""
+        if UNIT_POS < 40: return
+        row, landed = SharedMemory(f32, 64), SharedBarrier(1)
+        if UNIT_POS == 50: copy_tile(row, x, 0, landed)
+        landed.wait(0)
+        out[UNIT_POS - 40] = row[UNIT_POS - 40]
+    """)
+    x, out = np.arange(64, dtype=np.float32), np.zeros(64, np.float32)
+    kernel[1, 104](x, out)
+    assert (out == x).all()
+    assert "is_elected" in kernel.compile(x, out, cube_dim=104).cuda_source
+
+
 @pytest.mark.parametrize(
     ("old", "new", "error", "words"),
     [

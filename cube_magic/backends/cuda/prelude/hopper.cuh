@@ -12,8 +12,20 @@ __device__ inline void proxy_fence_shared() { asm volatile("fence.proxy.async.sh
 
 __device__ inline void proxy_fence_global() { asm volatile("fence.proxy.async;" ::: "memory"); }
 
-// Every unit writes the same, so it does not matter which have left.
-template <int Arrivals, int Count> __device__ void barriers_init(u32 first) {
+__device__ inline u32 unit_in_cube() { return threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z); }
+
+// True in one of the units that have not left: the last to write its number in a spare shared word.
+__device__ inline bool is_elected(void* word) {
+  atomicExch((u32*)word, unit_in_cube());
+  __barrier_sync(0);
+  const bool wins = *(volatile u32*)word == unit_in_cube();
+  __barrier_sync(0);
+  return wins;
+}
+
+// One unit does it, since initialising a barrier object twice is undefined.
+template <int Arrivals, int Count> __device__ void barriers_init(u32 first, bool is_chosen) {
+  if (!is_chosen) return;
   for (int i = 0; i < Count; ++i)
     asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" :: "r"(first + 8 * i), "n"(Arrivals) : "memory");
   proxy_fence_shared();

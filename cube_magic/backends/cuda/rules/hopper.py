@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import takewhile
 
 from cube_magic.backends.cuda.rules.matrices import shared_address
 from cube_magic.backends.cuda.rules.memory import guarded_statement
@@ -25,8 +26,11 @@ def _barrier(w: Writer, address: Sequence[Value]) -> Expr:
 
 
 def _init(w: Writer, op: Op) -> Expr:
-    arrivals, count = op.attr
-    return call(f"barriers_init<{arrivals}, {count}>", call("shared_address", w[op.operands[0]]))
+    (arrivals, count), first = op.attr, w[op.operands[0]]
+    earlier = takewhile(lambda other: other is not op, w.plan.kernel.walk())
+    some_may_have_left = any(other.kind is ops.RETURN for other in earlier)
+    chosen = call("is_elected", first) if some_may_have_left else infix(call("unit_in_cube"), "==", Expr("0"))
+    return call(f"barriers_init<{arrivals}, {count}>", call("shared_address", first), chosen)
 
 
 def _arrive(w: Writer, op: Op) -> None:
