@@ -31,7 +31,7 @@ import numpy as np
 
 from cube_magic.ir.arguments import Field, Role
 from cube_magic.ir.memory import INDEX_LIMIT, ArrayParam, Param, ScalarParam
-from cube_magic.ir.types import HALVES, I32, U64, WIDEST_ACCESS, VectorType
+from cube_magic.ir.types import HALVES, I32, U64, WIDEST_ACCESS, Scalar, VectorType
 from cube_magic.language.parameters import Comptime
 from cube_magic.language.snapshot import fingerprint
 from cube_magic.runtime import libraries
@@ -126,7 +126,10 @@ class _Writer:
         elif type(value) in (int, bool, str):
             self._require(f"{a} == {self._constant(value)}")
         else:
-            self._require(f"{self._constant(fingerprint)}({a}) == {self._constant(fingerprint(value))}")
+            is_same = f"{a} is {self._constant(value)} or " if _is_frozen(value) else ""
+            self._require(
+                f"({is_same}{self._constant(fingerprint)}({a}) == {self._constant(fingerprint(value))})"
+            )
 
     def _scalar(self, param: ScalarParam, a: str) -> None:
         """Packing refuses a number that does not fit its field."""
@@ -249,6 +252,13 @@ class _Writer:
         exec(_compiled_text(text), self._constants)
         route: Route = self._constants.pop("route")  # type: ignore[assignment]
         return route
+
+
+def _is_frozen(value: Any) -> bool:
+    """Whether it is sure to keep its fingerprint."""
+    if isinstance(value, tuple):
+        return all(map(_is_frozen, value))
+    return value is None or type(value) in (int, float, bool, str, Scalar, VectorType)
 
 
 def _product(factors: Sequence[str], scale: int = 1) -> str:
