@@ -35,6 +35,8 @@ def load_fragment(e: Emitter, view: View, right: bool) -> Fragment:
     held = checked_shape(e, [extent_of(e, extent) for extent in view.shape])
     scalar = _scalar_of(e, view)
     in_tiles = view.space is Space.SHARED and scalar in HALVES and not any(size % _TILE for size in held)
+    if isinstance(view.offset, Constant) and view.offset.number * view.unit % WIDEST_ACCESS:
+        in_tiles = False
     if in_tiles and _has_aligned_rows(view, WIDEST_ACCESS):
         return Fragment(scalar, held, _load_tiles(e, view, held, right, ops.LOAD_MATRICES), right)
     if in_tiles and _has_aligned_rows(transposed(view), WIDEST_ACCESS):

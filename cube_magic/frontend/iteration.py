@@ -16,7 +16,9 @@ from cube_magic.frontend.numbers import Operand, alone, convert, known_integer
 from cube_magic.frontend.positions import position
 from cube_magic.frontend.scope import LoopNames, Scope
 from cube_magic.frontend.tracer import Tracer
+from cube_magic.frontend.unsupported import REDUCE_BY_ROW
 from cube_magic.frontend.values import (
+    Fragment,
     Indexed,
     Lanes,
     Number,
@@ -153,7 +155,8 @@ def each(t: Tracer, iterable: Any) -> Iterator[Any]:
             raise too_many(t)
         items = map(sequence.item, range(sequence.length))
     elif isinstance(iterable, RunTime | int | float):
-        raise t.error(f"{describe(iterable)} has no items to go through", "To count up to n, write range(n).")
+        hint = REDUCE_BY_ROW if isinstance(iterable, Fragment) else "To count up to n, write range(n)."
+        raise t.error(f"{describe(iterable)} has no items to go through", hint)
     elif isinstance(iterable, set | frozenset):
         raise t.error(
             "a set has no fixed order, so the kernel would vary from run to run", "Write sorted(...)."

@@ -107,7 +107,7 @@ class Join:
         return self._composite(values, varying)
 
     def _composite(self, values: Sequence[Any], varying: bool) -> Pattern:
-        model = next((value for value in values if isinstance(value, Lanes)), values[0])
+        model = next((value for value in values if isinstance(value, Lanes | Fragment)), values[0])
         layout = _layout(model)
         for value in values:
             if layout is None or (_layout(value) != layout and not _broadcasts(value, model)):
@@ -273,7 +273,9 @@ def _mismatch(a: Any, b: Any) -> Unset:
             f"holds {describe(a)} that was made under run-time control", "Make it before the branch or loop."
         )
     hint = "Only numbers, vectors, buffers, and tuples of them can be chosen at run time."
-    if a is None or b is None:
+    if isinstance(a, Fragment):
+        hint = "Give each path a fragment of one type and shape. A sum starts from Fragment(f32, shape)."
+    elif a is None or b is None:
         hint += " In place of None, use a number such as -1."
     elif isinstance(a, Enum):
         hint += " An IntEnum is a number."

@@ -29,7 +29,7 @@ _SYNTAX: dict[type[ast.AST], tuple[str, str]] = {
     ast.AsyncWith: _COROUTINES,
     ast.Await: _COROUTINES,
     ast.Starred: ("`*` in this place", ""),
-    ast.MatMult: ("`@`", "Write the loops, or dot(v, w) for two vectors."),
+    ast.MatMult: ("`@`", "Write the loops, dot(v, w) for two vectors, or mma(a, b, acc) for fragments."),
 }
 
 
@@ -51,6 +51,9 @@ _ATTRIBUTES = {
     "itemsize": "Write {owner}.dtype.itemsize.",
     "copy": "Declare a LocalArray, and store to it: a[:] = b.",
 }
+
+
+REDUCE_BY_ROW = "To reduce a fragment, write row_sum(f), row_min(f) or row_max(f)."
 
 
 def attribute(name: str, owner: str) -> str:

@@ -71,6 +71,18 @@ def test_a_masked_softmax_between_two_products(backend):
     assert not kernel.check[1, 32](q, k, v, out).findings
 
 
+def test_a_fragment_from_any_column_and_a_choice_between_it_and_a_number(backend):
+    body = """
+        tile = SharedMemory(f16, (16, 32))
+        tile[:] = load_fragment(a[:16, :32])
+        sync_plane()
+        out[CUBE_POS] = select(CUBE_POS == 0, load_fragment(tile[:, 3:19]), 7)
+    """
+    a, out = whole_numbers((16, 32), np.float16), np.zeros((2, 16, 16), np.float32)
+    kernel_of(body, "a, out")[2, 32](a, out)
+    np.testing.assert_array_equal(out, [a[:, 3:19], np.full((16, 16), 7)])
+
+
 def test_tf32_keeps_eleven_bits(backend):
     x = np.float32([1 + 2**-10, 1 + 2**-11, 1 + 2**-12, -np.inf, np.nan])
     kernel_of("x[UNIT_POS] = tf32(x[UNIT_POS])", "x")[1, 5](x)
@@ -154,6 +166,12 @@ def test_a_buffer_is_alive_while_a_copy_can_touch_it(wait, size):
         ("f = Fragment(f16, (16, 32))\nmma(f, f.T, f32(f))", "cannot be added"),
         ("Fragment(f32, (16, 8)) + Fragment(f32, (8, 8))", "different shapes"),
         ("Fragment(f32, (16, 8))[0, 0]", "cut in blocks"),
+        ("plane_sum(Fragment(f32, (16, 8)))", "row_sum"),
+        ("max(Fragment(f32, (16, 8)))", "row_max"),
+        (
+            "acc = 0\nfor i in range(n): acc += Fragment(f32, (8, 8))",
+            "8 x 8 fragment .* starts from Fragment",
+        ),
         ("out[0] = Fragment(f32, (16, 8))", "fragment"),
         ("SharedMemory(f32, (4, 33), swizzle=True)", "power of two"),
         ("copy_async(out[0], out[1])", "shared memory here, not global"),

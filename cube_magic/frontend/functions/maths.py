@@ -234,7 +234,7 @@ def select(t: Tracer, cond: Any, a: Any, b: Any) -> Any:
             return chosen(t, holds, a, b, keep_literals=t.on_trial)
         return choose(t, holds, a, b)
 
-    if isinstance(cond, Lanes | Fragment):
+    if isinstance(cond, Lanes | Fragment) or isinstance(a, Fragment) != isinstance(b, Fragment):
         return by_lane(t, either, cond, a, b, narrow=False)
     return either(t, cond, a, b)
 

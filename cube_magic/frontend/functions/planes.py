@@ -8,7 +8,8 @@ from cube_magic.frontend.arithmetic import by_lane, maximum, minimum
 from cube_magic.frontend.emitter import Emitter
 from cube_magic.frontend.numbers import Operand, alone, convert, integer, truth
 from cube_magic.frontend.tracer import Tracer, implements
-from cube_magic.frontend.values import Number, is_static
+from cube_magic.frontend.unsupported import REDUCE_BY_ROW
+from cube_magic.frontend.values import Fragment, Number, is_static
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import Value
 from cube_magic.ir.ops import OpDef
@@ -40,6 +41,9 @@ def uniform(t: Tracer, x: Any) -> Any:
 
 
 def _across_plane(t: Tracer, kind: OpDef, x: Any, *extra: Value, widen: bool) -> Any:
+    if isinstance(x, Fragment):
+        raise t.error("a fragment is already spread over the plane", REDUCE_BY_ROW)
+
     def scalar(e: Emitter, x: Operand) -> Number:
         x = alone(e, x)
         wide = widened(x.type)
