@@ -25,8 +25,8 @@ NAMED_BARRIERS = 16
 """Number 0 is the cube's own."""
 MOST_REGISTERS = 256
 REGISTER_STEP = 8
-
-_LONGEST_AXIS = 1 << 31
+LONGEST_AXIS = (1 << 31) - 1
+"""Of an array that tiles are copied from or to, since a corner has 32 bits."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,8 +81,8 @@ class TileMap:
 
     def problem(self, address: int, shape: Sequence[int], strides: Sequence[int]) -> str:
         """Why the copy engine cannot reach an array, if it cannot. Strides count bytes."""
-        if not all(0 < length < _LONGEST_AXIS for length in shape):
-            return f"each axis must have from 1 to {_LONGEST_AXIS - 1:,} elements, and its shape is {tuple(shape)}"
+        if not all(0 < length <= LONGEST_AXIS for length in shape):
+            return f"each axis must have from 1 to {LONGEST_AXIS:,} elements, and its shape is {tuple(shape)}"
         if shape[-1] > 1 and strides[-1] != self.array.element.size:
             return "its last axis is not contiguous. Pass a contiguous copy"
         if address % WIDEST_ACCESS:

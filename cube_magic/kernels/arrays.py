@@ -1,10 +1,11 @@
-"""The caller's kind of array, and the device that a launch on it will use."""
+"""The arrays that the library's functions take and make, in the caller's own array library."""
 
 from __future__ import annotations
 
 import importlib
 import math
 import sys
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,10 +14,9 @@ import numpy as np
 import cube_magic
 from cube_magic.ir.types import SCALAR_OF_DTYPE, SCALARS, WIDEST_ACCESS, Scalar
 from cube_magic.runtime import devices
-from cube_magic.runtime.errors import ArgumentTypeError
-from cube_magic.runtime.libraries import view_of
+from cube_magic.runtime.errors import ArgumentTypeError, ArgumentValueError
+from cube_magic.runtime.libraries import cupy_stream, view_of
 from cube_magic.runtime.views import View
-from cube_magic.targets import Target
 
 FLOATS = tuple(scalar for scalar in SCALARS if scalar.is_float)
 
@@ -25,31 +25,39 @@ class Operand:
     """An array that a library function was given or has made."""
 
     def __init__(self, array: Any, name: str = "", types: Sequence[Scalar] = SCALARS) -> None:
-        view = view_of(array)
-        if view is None:
-            raise ArgumentTypeError(
-                f"`{name}` must be an array, not {type(array).__name__}. Pass np.asarray({name})"
-            )
+        if isinstance(array, np.ndarray) and not array.flags.aligned:
+            array = array.copy()
+        self.name = name
+        self.view = view = _view_of(array, name)
         if SCALAR_OF_DTYPE.get(view.dtype) not in types:
             wanted = ", ".join(map(str, types))
             raise ArgumentTypeError(
                 f"`{name}` holds {view.dtype}, and must hold one of {wanted}. Convert it first"
             )
         self.array = _in_a_writable_library(array, view)
-        self.view = view
         self.type = SCALAR_OF_DTYPE[view.dtype]
         self.shape = view.shape
 
+    def require_axes(self, count: int, *, or_more: bool = False) -> None:
+        if len(self.shape) < count or (len(self.shape) > count and not or_more):
+            axes = f"{'at least ' * or_more}{count} {'axis' if count == 1 else 'axes'}"
+            raise ArgumentValueError(f"`{self.name}` must have {axes}, and its shape is {self.shape}")
+
     def reshaped(self, *shape: int) -> Operand:
-        return self if shape == self.shape else Operand(self.array.reshape(shape))
+        """A view where the strides allow one, and else a copy."""
+        if shape == self.shape:
+            return self
+        try:
+            return Operand(self.array.reshape(shape))
+        except ArgumentValueError:  # a Vulkan array does not copy itself
+            return Operand(cube_magic.to_vulkan(self.array.numpy().reshape(shape)))
 
     def new(self, shape: Sequence[int], type: Scalar | None = None, *, zeroed: bool = False) -> Any:
         """A contiguous array of the same library, on the same device."""
         dtype, make = (type or self.type).dtype, "zeros" if zeroed else "empty"
         if self.view.library == "torch":
-            return getattr(self.array, f"new_{make}")(
-                tuple(shape), dtype=getattr(sys.modules["torch"], dtype.name)
-            )
+            kind = self.array.dtype if dtype == self.view.dtype else getattr(sys.modules["torch"], dtype.name)
+            return getattr(self.array, f"new_{make}")(tuple(shape), dtype=kind)
         if self.view.library == "vulkan":
             return cube_magic.to_vulkan(np.zeros(shape, dtype))
         if self.view.gpu is None:
@@ -59,18 +67,12 @@ class Operand:
 
     def like(self, result: Any) -> Any:
         """A finished result, in the caller's library."""
-        return sys.modules["jax"].numpy.from_dlpack(result) if self.view.library == "jax" else result
-
-    @property
-    def device(self) -> devices.Device:
-        if self.view.library == "vulkan":
-            return devices.named("vulkan")
-        return devices.default() if self.view.gpu is None else devices.gpu(self.view.gpu)
-
-    @property
-    def target(self) -> Target | None:
-        """None unless the launch goes to an NVIDIA GPU."""
-        return getattr(self.device, "target", None) if self.device.name == "cuda" else None
+        if self.view.library != "jax":
+            return result
+        jax = sys.modules["jax"]
+        if self.view.gpu is None:  # NumPy's DLPack has no bf16
+            return jax.device_put(result, jax.local_devices(backend="cpu")[0])
+        return jax.numpy.from_dlpack(result)
 
     def widest(self, *, whole_rows: bool = True) -> int:
         """The most elements that one access can move along the last axis. Rows may have to divide evenly."""
@@ -82,6 +84,17 @@ class Operand:
         return max(1, math.gcd(*steps) // size)
 
 
+def _view_of(array: Any, name: str) -> View:
+    try:
+        view = view_of(array)
+    except ArgumentTypeError as error:
+        raise ArgumentTypeError(f"`{name}` cannot be used: {error}") from None
+    if view is None:
+        cure = "" if array is None else f". Pass np.asarray({name})"
+        raise ArgumentTypeError(f"`{name}` must be an array, not {type(array).__name__}{cure}")
+    return view
+
+
 def _in_a_writable_library(array: Any, view: View) -> Any:
     if view.library == "torch":
         return array.detach() if array.requires_grad else array
@@ -90,4 +103,18 @@ def _in_a_writable_library(array: Any, view: View) -> Any:
     if view.gpu is None:
         return view.numpy()
     cupy = importlib.import_module("cupy")
-    return cupy.from_dlpack(array) if hasattr(array, "__dlpack__") else cupy.asarray(array)
+    with devices.gpu(view.gpu).current():
+        lent = cupy.from_dlpack(array) if hasattr(array, "__dlpack__") else cupy.asarray(array)
+    weakref.finalize(lent, _keep_for_launches, array, view.gpu)
+    return lent
+
+
+def _keep_for_launches(array: Any, number: int) -> None:
+    """Its own library knows nothing of the launches on CuPy's stream, and would reuse its memory under them."""
+    from cube_magic.runtime.devices.cuda.streams import is_capturing
+
+    gpu, stream = devices.gpu(number), cupy_stream(number)
+    if not is_capturing(stream):
+        with gpu.current():
+            gpu.release_borrowed()
+            gpu.borrow([array], stream)

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from cube_magic import cdiv
-from cube_magic.ir.hopper import HOPPER
+from cube_magic.ir.hopper import HOPPER, LONGEST_AXIS
 from cube_magic.kernels.arrays import Operand
+from cube_magic.kernels.destination import Destination
 from cube_magic.kernels.device.hopper_attention import QUERIES, UNITS, attention_on_hopper
 from cube_magic.kernels.device.hopper_matmul import PANEL, Pipeline, matmul_on_hopper
 from cube_magic.runtime.devices import nvidia
@@ -17,15 +18,17 @@ PIPELINES = (Pipeline(), Pipeline(columns=128, stages=6), Pipeline(groups=1, col
 _SIMULATED_MULTIPROCESSORS = 2
 
 
-def takes(*operands: Operand) -> bool:
+def takes(to: Destination, *operands: Operand) -> bool:
     """Whether the launch goes to one, and its copy engine can step through the arrays."""
-    target = operands[0].target
-    forwards = all(stride > 0 for operand in operands for stride in operand.view.strides)
-    return target is not None and target.capability == HOPPER.capability and forwards
+    return {target.capability for target in to.targets} == {HOPPER.capability} and all(
+        length == 1 or (stride > 0 and length <= LONGEST_AXIS)
+        for operand in operands
+        for length, stride in zip(operand.shape, operand.view.strides)
+    )
 
 
-def matmul(a: Operand, b: Operand, out: Any) -> None:
-    gpu = getattr(a.device, "number", None)
+def matmul(to: Destination, a: Operand, b: Operand, out: Any) -> None:
+    gpu = getattr(to.device, "number", None)
     multiprocessors = _SIMULATED_MULTIPROCESSORS if gpu is None else nvidia.multiprocessors(gpu)
     for pipeline in PIPELINES:
         tiles = cdiv(a.shape[0], pipeline.groups * PANEL) * cdiv(b.shape[1], pipeline.columns)

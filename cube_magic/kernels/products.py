@@ -5,14 +5,18 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
+
 from cube_magic import cdiv
-from cube_magic.ir.types import BF16, F32, F64, HALVES, WIDEST_ACCESS, Scalar
+from cube_magic.ir.types import BF16, F16, F32, F64, HALVES, WIDEST_ACCESS, Scalar
 from cube_magic.kernels import hopper
 from cube_magic.kernels.arrays import FLOATS, Operand
+from cube_magic.kernels.destination import Destination
 from cube_magic.kernels.device.attention import attention_by_rows, attention_on_tensor_cores
 from cube_magic.kernels.device.common import copy_padded
 from cube_magic.kernels.device.matmul import Tiling, matmul_in_registers, matmul_on_tensor_cores
-from cube_magic.kernels.streaming import UNITS, power_of_two_from, require_axes
+from cube_magic.kernels.streaming import UNITS, power_of_two_from
+from cube_magic.runtime.errors import ArgumentTypeError, ArgumentValueError, without_our_frames
 from cube_magic.targets import DEFAULT_TARGET
 
 TENSOR_TILINGS = (
@@ -26,15 +30,15 @@ REGISTER_TILINGS = {
 }
 """The fastest on a large product first. The last fits anywhere."""
 
+FIRST_TO_MULTIPLY = {F16: 75, BF16: 80}
+"""The first architecture whose tensor cores take each type."""
 DEEPEST_ON_TENSOR_CORES = 128
 
 
-def _has_tensor_cores(a: Operand) -> bool:
-    if a.type not in HALVES:
-        return False
+def _has_tensor_cores(to: Destination, type: Scalar) -> bool:
     # The simulator stands in for a GPU, so that `check` sees the kernel that one would run.
-    target = DEFAULT_TARGET if a.device.name == "sim" else a.target
-    return target is not None and (a.type is not BF16 or target.capability >= 80)
+    targets = (DEFAULT_TARGET,) if to.device.name == "sim" else to.targets
+    return min((target.capability for target in targets), default=0) >= FIRST_TO_MULTIPLY.get(type, math.inf)
 
 
 def _padded(a: Operand, shape: tuple[int, ...], type: Scalar) -> Operand:
@@ -60,59 +64,67 @@ def _same_type(**arrays: Any) -> list[Operand]:
     operands = [Operand(array, name, FLOATS) for name, array in arrays.items()]
     if len({operand.type for operand in operands}) > 1:
         types = ", ".join(f"`{name}` holds {operand.type}" for name, operand in zip(arrays, operands))
-        raise TypeError(f"the arrays must hold one type, but {types}")
+        raise ArgumentTypeError(f"the arrays must hold one type, but {types}")
     return operands
 
 
+@without_our_frames
 def matmul(a: Any, b: Any) -> Any:
     """a @ b, for two matrices of one float type. Sums are kept in f32, or in f64 for f64."""
     left, right = _same_type(a=a, b=b)
-    require_axes(left, "a", 2, 2)
-    require_axes(right, "b", 2, 2)
+    left.require_axes(2)
+    right.require_axes(2)
     (m, k), n = left.shape, right.shape[1]
     if right.shape[0] != k:
-        raise ValueError(f"a matrix of shape {left.shape} cannot be multiplied by one of shape {right.shape}")
+        raise ArgumentValueError(
+            f"a matrix of shape {left.shape} cannot be multiplied by one of shape {right.shape}"
+        )
     if not (m and n and k):
         return left.like(left.new((m, n), zeroed=True))
-    on_tensor_cores = _has_tensor_cores(left)
+    to = Destination.of(left, right)
+    on_tensor_cores = _has_tensor_cores(to, left.type)
     type = left.type if on_tensor_cores or left.type is F64 else F32
     depth, width = _whole_pieces(k, type), _whole_pieces(n, type)
     x, y = _padded(left, (m, depth), type), _padded(right, (k, width), type)
     out = left.new((m, width), type)
-    launch = hopper.matmul if on_tensor_cores and hopper.takes(x, y) else _matmul_in_tiles
-    launch(x, y, out)
+    launch = hopper.matmul if on_tensor_cores and hopper.takes(to, x, y) else _matmul_in_tiles
+    launch(to, x, y, out)
     return left.like(out if (width, type) == (n, left.type) else _copied(Operand(out), (m, n), left.type))
 
 
-def _matmul_in_tiles(a: Operand, b: Operand, out: Any) -> None:
+def _matmul_in_tiles(to: Destination, a: Operand, b: Operand, out: Any) -> None:
     m, (k, n), on_tensor_cores = a.shape[0], b.shape, a.type in HALVES
-    tiling = _best_tiling(a, n, TENSOR_TILINGS if on_tensor_cores else REGISTER_TILINGS[a.type])
+    tiling = _best_tiling(to, a, n, TENSOR_TILINGS if on_tensor_cores else REGISTER_TILINGS[a.type])
     kernel, units = (matmul_on_tensor_cores, 32) if on_tensor_cores else (matmul_in_registers, 1)
     inside = not (m % tiling.rows or n % tiling.columns or k % tiling.depth)
     cubes = cdiv(m, tiling.rows) * cdiv(n, tiling.columns)
     kernel[cubes, tiling.workers * units](a.array, b.array, out, tiling, inside)
 
 
-def _best_tiling(a: Operand, columns: int, tilings: tuple[Tiling, ...]) -> Tiling:
+def _best_tiling(to: Destination, a: Operand, columns: int, tilings: tuple[Tiling, ...]) -> Tiling:
     """A large tile only pays on a GPU that has room for it, and on a product with tiles for all its multiprocessors."""
-    target = a.target
-    for tiling in tilings[:-1] if target else ():
-        assert target is not None
+    room = min((target.max_shared_per_cube for target in to.targets), default=0)
+    for tiling in tilings[:-1]:
         stages = tiling.stages * tiling.depth * (tiling.rows + tiling.columns) * a.type.size
-        if stages <= target.max_shared_per_cube and a.shape[0] * columns >= 64 * tiling.rows * tiling.columns:
+        if stages <= room and a.shape[0] * columns >= 64 * tiling.rows * tiling.columns:
             return tiling
     return tilings[-1]
 
 
+@without_our_frames
 def attention(q: Any, k: Any, v: Any, causal: bool = False) -> Any:
     """softmax(q @ k.T / sqrt(depth)) @ v over the last two axes. With `causal`, query i sees the keys up to i."""
     operands = queries, keys, values = _same_type(q=q, k=k, v=v)
-    for operand, name in zip(operands, "qkv"):
-        require_axes(operand, name, 2)
+    for operand in operands:
+        operand.require_axes(2, or_more=True)
+    if not isinstance(causal, int | np.bool_):
+        raise ArgumentTypeError(
+            f"`causal` must be True or False, not {type(causal).__name__}. `attention` takes no mask and no scale"
+        )
     *batch, count, depth = queries.shape
     length, width = values.shape[-2:]
     if keys.shape != (*batch, length, depth) or values.shape[:-2] != tuple(batch):
-        raise ValueError(
+        raise ArgumentValueError(
             "the shapes must be (..., queries, depth), (..., keys, depth) and (..., keys, width), "
             f"not {queries.shape}, {keys.shape} and {values.shape}"
         )
@@ -120,22 +132,22 @@ def attention(q: Any, k: Any, v: Any, causal: bool = False) -> Any:
     if not (all(shape) and length):
         return queries.like(queries.new(shape, zeroed=True))
     stacks = [operand.reshaped(heads, *operand.shape[-2:]) for operand in operands]
-    scale = max(1, depth) ** -0.5
-    if _has_tensor_cores(queries) and depth > 0 and max(depth, width) <= DEEPEST_ON_TENSOR_CORES:
-        out = _attention_on_tensor_cores(stacks, scale, bool(causal))
+    to, scale = Destination.of(*operands), max(1, depth) ** -0.5
+    if _has_tensor_cores(to, queries.type) and depth > 0 and max(depth, width) <= DEEPEST_ON_TENSOR_CORES:
+        out = _attention_on_tensor_cores(to, stacks, scale, bool(causal))
     else:
-        out, units = queries.new((heads, count, width)), min(32, queries.device.plane_dim)
+        out, units = queries.new((heads, count, width)), min(32, to.device.plane_dim)
         arrays = [stack.array for stack in stacks]
         attention_by_rows[heads * count, units](*arrays, out, scale, bool(causal), cdiv(width, units))
     return queries.like(out.reshape(shape))
 
 
-def _attention_on_tensor_cores(stacks: list[Operand], scale: float, causal: bool) -> Any:
+def _attention_on_tensor_cores(to: Destination, stacks: list[Operand], scale: float, causal: bool) -> Any:
     type = stacks[0].type
     q, k, v = (_padded(x, (*x.shape[:2], _whole_pieces(x.shape[2], type)), type) for x in stacks)
     heads, count, _ = q.shape
     out = q.new((heads, count, v.shape[2]))
-    launch = hopper.attention if hopper.takes(q, k, v) else _attention_in_tiles
+    launch = hopper.attention if hopper.takes(to, q, k, v) else _attention_in_tiles
     launch(q, k, v, out, scale, causal)
     width = stacks[2].shape[2]
     return out if width == v.shape[2] else _copied(Operand(out), (heads, count, width), type)

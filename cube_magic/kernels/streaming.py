@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from cube_magic import cdiv
 from cube_magic.ir.types import F32, F64, I64, U8, U64, Kind, Scalar
 from cube_magic.kernels.arrays import FLOATS, Operand
+from cube_magic.kernels.destination import Destination
 from cube_magic.kernels.device import blur as blurs
 from cube_magic.kernels.device import cumsum as scans
 from cube_magic.kernels.device import histogram as histograms
@@ -16,6 +17,7 @@ from cube_magic.kernels.device import softmax as softmaxes
 from cube_magic.kernels.device import sort as sorts
 from cube_magic.kernels.device import sum as sums
 from cube_magic.kernels.device import transpose as transposes
+from cube_magic.runtime.errors import ArgumentValueError, without_our_frames
 
 UNITS = 256
 MOST_HELD = 32
@@ -42,27 +44,20 @@ def power_of_two_from(n: int) -> int:
     return 1 << max(0, n - 1).bit_length()
 
 
-def require_axes(a: Operand, name: str, least: int, most: float = math.inf) -> None:
-    if not least <= len(a.shape) <= most:
-        count = f"{least}" if least == most else f"at least {least}"
-        raise ValueError(
-            f"`{name}` must have {count} {'axis' if least == 1 else 'axes'}, and its shape is {a.shape}"
-        )
-
-
 def _as_rows(a: Operand) -> Operand:
-    require_axes(a, "a", 1)
+    a.require_axes(1, or_more=True)
     return a.reshaped(math.prod(a.shape[:-1]), a.shape[-1])
 
 
+@without_our_frames
 def transpose(a: Any) -> Any:
     """The transpose of a matrix, as a new contiguous array."""
     src = Operand(a, "a")
-    require_axes(src, "a", 2, 2)
+    src.require_axes(2)
     rows, columns = src.shape
     out = src.new((columns, rows))
     width = min(4, src.widest(), Operand(out).widest())
-    plan = plan_for(src.device.name)
+    plan = plan_for(Destination.of(src).device.name)
     tile = plan.transpose_tile if src.type.size <= 4 else 32
     cubes = cdiv(rows, tile) * cdiv(columns, tile)
     transposes.transpose[cubes, plan.transpose_units](src.array, out, width, tile)
@@ -77,6 +72,7 @@ def _row_plan(columns: int, width: int) -> tuple[int, int, bool]:
     return units, held, units * held * width == columns
 
 
+@without_our_frames
 def softmax(a: Any) -> Any:
     """The softmax along the last axis."""
     given = Operand(a, "a", FLOATS)
@@ -89,13 +85,14 @@ def softmax(a: Any) -> Any:
     return given.like(out.reshape(given.shape))
 
 
+@without_our_frames
 def layer_norm(a: Any, weight: Any, bias: Any, eps: float = 1e-5) -> Any:
     """(a - mean) / sqrt(variance + eps) * weight + bias, along the last axis."""
     given = Operand(a, "a", FLOATS)
     x = _as_rows(given)
     scales, shifts = Operand(weight, "weight", FLOATS), Operand(bias, "bias", FLOATS)
     if not scales.shape == shifts.shape == x.shape[1:]:
-        raise ValueError(
+        raise ArgumentValueError(
             f"`weight` and `bias` must have the shape {x.shape[1:]}, not {scales.shape} and {shifts.shape}"
         )
     out = x.new(x.shape)
@@ -106,21 +103,22 @@ def layer_norm(a: Any, weight: Any, bias: Any, eps: float = 1e-5) -> Any:
     return given.like(out.reshape(given.shape))
 
 
-def _types_of_sum(type: Scalar) -> tuple[Scalar, Scalar]:
-    """That of the running total, and that of the result, which is NumPy's."""
-    if type.is_float:
-        return F64 if type is F64 else F32, type
-    wide = U64 if type.kind is Kind.UNSIGNED else I64
-    return wide, wide
+def _types_of_sum(x: Operand) -> tuple[Scalar, Scalar]:
+    """That of the running total, and that of the result, as the array's own library has it."""
+    if x.type.is_float:
+        return F64 if x.type is F64 else F32, x.type
+    is_unsigned = x.type is U64 if x.view.library == "torch" else x.type.kind is Kind.UNSIGNED
+    return (U64, U64) if is_unsigned else (I64, I64)
 
 
+@without_our_frames
 def sum(a: Any) -> Any:
     """The sum of all the elements, as an array with no axes."""
     given = Operand(a, "a")
     x = given.reshaped(math.prod(given.shape))
-    total, result = _types_of_sum(x.type)
+    total, result = _types_of_sum(x)
     source, width = x.array, min(4, x.widest(whole_rows=False))
-    plan = plan_for(x.device.name)
+    plan = plan_for(Destination.of(x).device.name)
     cubes = min(plan.most_partial_sums, cdiv(x.shape[0], plan.loads_in_flight * width * UNITS))
     if cubes > 1:
         source = x.new((cubes,), total)
@@ -131,11 +129,12 @@ def sum(a: Any) -> Any:
     return given.like(out.reshape(()))
 
 
+@without_our_frames
 def cumsum(a: Any) -> Any:
     """The running sum of all the elements in order, as a 1-D array."""
     given = Operand(a, "a")
     x = given.reshaped(math.prod(given.shape))
-    total, result = _types_of_sum(x.type)
+    total, result = _types_of_sum(x)
     out = x.new(x.shape, result)
     width = min(4, x.widest(whole_rows=False), Operand(out).widest(whole_rows=False))
     held = min(8, SCAN_TILE_BYTES // (UNITS * width * total.size))
@@ -145,6 +144,7 @@ def cumsum(a: Any) -> Any:
     return given.like(out)
 
 
+@without_our_frames
 def histogram(a: Any) -> Any:
     """How often each of the 256 values stands in an array of u8."""
     given = Operand(a, "a", (U8,))
@@ -155,13 +155,14 @@ def histogram(a: Any) -> Any:
     return given.like(out)
 
 
+@without_our_frames
 def sort(a: Any) -> tuple[Any, Any]:
     """The values in rising order along the last axis, and where each came from. It is stable, and NaNs go last."""
     given = Operand(a, "a")
     x = _as_rows(given)
     rows, columns = x.shape
     if columns >= 1 << 31:
-        raise ValueError(f"`sort` takes rows of under 2**31 elements, not {columns:,}")
+        raise ArgumentValueError(f"`sort` takes rows of under 2**31 elements, not {columns:,}")
     values, places = x.new(x.shape), x.new(x.shape, I64)
     run = max(32, min(SORT_TILE, power_of_two_from(columns)))
     held = min(16, run // 32)
@@ -173,10 +174,11 @@ def sort(a: Any) -> tuple[Any, Any]:
     return given.like(values.reshape(given.shape)), given.like(places.reshape(given.shape))
 
 
+@without_our_frames
 def blur(image: Any) -> Any:
     """The 3 x 3 mean, three times over, with mirrored edges: `scipy.ndimage.uniform_filter(image, 3)` thrice."""
     src = Operand(image, "image", FLOATS)
-    require_axes(src, "image", 2, 2)
+    src.require_axes(2)
     out = src.new(src.shape)
     rows, columns = BLUR_TILE if src.type.size <= 4 else (BLUR_TILE[0] // 2, BLUR_TILE[1])
     blurs.blur[cdiv(src.shape[0], rows) * cdiv(src.shape[1], columns), UNITS](src.array, out, rows, columns)

@@ -13,9 +13,11 @@ from cube_magic.ir.printer import print_kernel
 from cube_magic.ir.types import I64
 from cube_magic.kernels import hopper as launchers
 from cube_magic.kernels.arrays import Operand
+from cube_magic.kernels.destination import Destination
 from cube_magic.kernels.device.hopper_attention import UNITS, attention_on_hopper
 from cube_magic.kernels.device.hopper_matmul import matmul_on_hopper
 from cube_magic.pipeline import compile_kernel, verifier
+from cube_magic.runtime import devices
 from cube_magic.runtime.watch import Watch
 from cube_magic.simulator import simulate
 from cube_magic.targets import TARGETS
@@ -27,7 +29,7 @@ from tests.hopper.support import whole_numbers
 def chosen(hopper, monkeypatch):
     """The library takes the simulator for a Hopper GPU. Gives the names of the kernels that have been launched."""
     if hopper == "sim":
-        monkeypatch.setattr(Operand, "target", HOPPER)
+        monkeypatch.setattr(devices.named("sim"), "target", HOPPER, raising=False)
     with Watch() as watch:
         yield lambda: {function.name for function in watch.calls}
 
@@ -71,9 +73,8 @@ def test_attention(chosen, count, length, depth, width, causal):
 
 
 @pytest.mark.parametrize(("arch", "step"), [("sm_89", 1), ("sm_100", 1), ("sm_90", -1)])
-def test_other_gpus_and_backward_strides_get_other_kernels(monkeypatch, arch, step):
-    monkeypatch.setattr(Operand, "target", TARGETS[arch])
-    assert not launchers.takes(Operand(normal(8, 8)[::step]))
+def test_other_gpus_and_backward_strides_get_other_kernels(arch, step):
+    assert not launchers.takes(Destination(None, (TARGETS[arch],)), Operand(normal(8, 8)[::step]))
 
 
 def launches():

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import ml_dtypes
 import numpy as np
@@ -9,7 +10,10 @@ import pytest
 
 import cube_magic
 from cube_magic import kernels
+from cube_magic.runtime import devices
+from cube_magic.runtime.settings import Settings
 from cube_magic.runtime.watch import Watch
+from cube_magic.targets import TARGETS
 from tests.conftest import BACKENDS
 
 BF16 = ml_dtypes.bfloat16
@@ -88,6 +92,11 @@ def test_layer_norm(shape, dtype, backend):
     assert_close(
         kernels.layer_norm(a, weight, bias), centred / np.sqrt(variance + 1e-5) * weight + bias, dtype
     )
+
+
+def test_layer_norm_of_a_constant_row_is_the_bias(backend):
+    a, weight, bias = np.repeat(random((8, 1)) * 1e4, 1000, 1), random(1000), random(1000, seed=1)
+    np.testing.assert_array_equal(kernels.layer_norm(a, weight, bias), np.broadcast_to(bias, a.shape))
 
 
 FLAT = [
@@ -178,6 +187,17 @@ def test_attention(batch, queries, keys, depth, width, dtype, causal, backend):
     assert_close(kernels.attention(q, k, v, causal), softmax_of(scores) @ v.astype(float), dtype)
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("arch", [None, "sm_80"])
+@pytest.mark.parametrize(("dtype", "size"), [("f2", 1e4), (BF16, 1e6), ("f4", 1e6)])
+def test_attention_with_huge_scores(dtype, size, arch):
+    """Only a GPU fuses the multiply and the subtraction in the exponent."""
+    (q, k), v = (random((2, 300, 128)) * size).astype(dtype), random((300, 128), dtype, 1)
+    with Watch(Settings.of(backend="cuda", arch=arch)):
+        result = kernels.attention(q, k, v)
+    assert_close(result, v[(q.astype(float) @ k.astype(float).T).argmax(1)], dtype)
+
+
 def test_views_with_any_strides(backend):
     a = random((40, 70))[::-1, 1::2].T
     np.testing.assert_array_equal(kernels.transpose(a), a.T)
@@ -185,6 +205,25 @@ def test_views_with_any_strides(backend):
     assert_close(kernels.cumsum(a[0]), a[0].astype(float).cumsum(), "f4")
     assert_close(kernels.matmul(a, a.T), a.astype(float) @ a.T, "f4")
     np.testing.assert_array_equal(kernels.sort(a)[0], np.sort(a))
+
+
+def test_a_field_of_packed_records():
+    records = np.zeros(5, [("tag", "u1"), ("value", "f4")])
+    records["value"] = range(5)
+    assert kernels.sum(records["value"]) == 10
+
+
+@pytest.mark.parametrize(
+    ("options", "kernel"),
+    [({"backend": "cpu"}, "matmul_in_registers"), ({"arch": "sm_86"}, "matmul_on_tensor_cores")],
+)
+def test_a_cells_options_decide_the_kernel(options, kernel, monkeypatch):
+    monkeypatch.setenv("CUBE_BACKEND", "sim")
+    monkeypatch.setattr(devices.named("sim"), "target", TARGETS["sm_90"], raising=False)
+    a = np.ones((8, 8), np.float16)
+    with Watch(Settings.of(**options)) as watch:
+        assert (kernels.matmul(a, a) == 8).all()
+    assert kernel in {function.name for function in watch.calls}
 
 
 @pytest.mark.parametrize(
@@ -198,6 +237,8 @@ def test_views_with_any_strides(backend):
         (lambda: kernels.matmul(random((2, 2)), random((2, 2), "f8")), TypeError, "one type"),
         (lambda: kernels.layer_norm(random((2, 3)), random(2), random(3)), ValueError, "`weight`"),
         (lambda: kernels.attention(random((2, 3)), random((2, 4)), random((2, 4))), ValueError, "depth"),
+        (lambda: kernels.attention(*random((3, 2, 2)), 0.125), TypeError, "no mask and no scale"),
+        (lambda: kernels.sum(np.ma.ones(3)), TypeError, "`a` cannot be used: .* mask"),
     ],
 )
 def test_bad_arguments(call, error, says):
@@ -231,10 +272,40 @@ def test_results_are_the_callers_kind_of_array(library):
         np.testing.assert_allclose(result.tolist(), expected, atol=1e-5)
 
 
+def test_bf16_comes_back_to_jax():
+    jnp = pytest.importorskip("jax.numpy")
+    result = kernels.softmax(jnp.ones(4, jnp.bfloat16))
+    assert (type(result), result.dtype, result.tolist()) == (type(jnp.ones(1)), BF16, [0.25] * 4)
+
+
+def test_bytes_are_summed_in_a_type_that_pytorch_can_compute_with():
+    torch = pytest.importorskip("torch")
+    assert kernels.sum(torch.full((3,), 200, dtype=torch.uint8)) + 1 == 601
+
+
+@pytest.mark.gpu
+def test_a_temporary_of_another_library_outlives_the_launches():
+    torch, cupy = pytest.importorskip("torch"), pytest.importorskip("cupy")
+
+    def foreign(x):
+        return SimpleNamespace(__dlpack__=x.__dlpack__, __dlpack_device__=x.__dlpack_device__)
+
+    with cupy.cuda.Stream(non_blocking=True) as side:
+        for _ in range(3):
+            with torch.cuda.stream(torch.cuda.ExternalStream(side.ptr)):
+                torch.cuda._sleep(200_000_000)
+            total = kernels.sum(foreign(torch.ones(1000, device="cuda")))
+            torch.zeros(1000, device="cuda")  # would take the bytes of the ones, had they been let go
+            assert total == 1000
+
+
 def test_vulkan_arrays_stay_on_their_device(vulkan):
     a = random((9, 7))
     given = cube_magic.to_vulkan(a)
-    for result, expected in [(kernels.sum(given), a.sum()), (kernels.matmul(given, given.T), a @ a.T)]:
+    for result, expected in [
+        (kernels.cumsum(given.T), a.T.cumsum()),
+        (kernels.matmul(given, given.T), a @ a.T),
+    ]:
         assert type(result) is type(given)
         np.testing.assert_allclose(np.asarray(result), expected, atol=1e-5)
 

@@ -1,6 +1,7 @@
 """softmax(q @ k.T * scale) @ v, with a running maximum and sum, so that the scores are never stored."""
 
 import math
+import sys
 
 from cube_magic import (
     CUBE_DIM,
@@ -19,6 +20,7 @@ from cube_magic import (
     exp,
     exp2,
     f32,
+    f64,
     load_fragment,
     mma,
     plane_sum,
@@ -29,6 +31,20 @@ from cube_magic import (
     unroll,
 )
 from cube_magic.kernels.device.common import fetch, in_pieces, put, wide_float
+
+LOWEST = {f32: -3.4028234663852886e38, f64: -sys.float_info.max}
+"""Where a running maximum starts. It is finite, so that scores of minus infinity can be taken from it."""
+
+
+@cube
+def weigh(scores, peak, scale):
+    """One step of a running softmax: the scores' weights, what the earlier weights fade by, and the new peak."""
+    new_peak, rate = max(peak, row_max(scores)), scale * math.log2(math.e)
+    fade = exp2((peak - new_peak) * rate)
+    # The exponent below is one fused multiply-add, so the peak's own is off by the rounding of `new_peak * rate`.
+    # Past 2**24 that could overflow. There f32 cannot tell how near two scores are, so an exact rate does as well.
+    rate = select(abs(new_peak) < 2**24 / rate, rate, 1)
+    return exp2(scores * rate - new_peak * rate), fade, new_peak
 
 
 @cube(checked=False, fast_math=True)
@@ -54,7 +70,6 @@ def attention_on_tensor_cores(
     queries = SharedMemory(q.dtype, (QUERIES, DEPTH), swizzle=True)
     keys, values = (SharedMemory(q.dtype, (KEYS, DEPTH), swizzle=True) for _ in range(2))
     k, v = in_pieces(k[head]), in_pieces(v[head])
-    rate = scale * math.log2(math.e)
 
     def attend(start, state, MASKED):
         total, peak, weight = state
@@ -75,17 +90,16 @@ def attention_on_tensor_cores(
         if MASKED:
             last = min(first + mine + scores.rows, length - 1) if causal else length - 1
             scores = select(scores.columns <= last - start, scores, -math.inf)
-        new_peak = max(peak, row_max(scores) * rate)
-        fade, weights = exp2(peak - new_peak), exp2(scores * rate - new_peak)
+        weights, fade, peak = weigh(scores, peak, scale)
         total *= fade
         for j in unroll(0, KEYS, 16):
             total = mma(q.dtype(weights[:, j : j + 16]), load_fragment(values[j : j + 16], right=True), total)
-        return total, new_peak, weight * fade + row_sum(weights)
+        return total, peak, weight * fade + row_sum(weights)
 
     fetch(queries, in_pieces(q[head]), first, 0, INSIDE)
     fetch(keys, k, 0, 0, INSIDE)
     copy_commit()
-    state = Fragment(f32, (ROWS, DEPTH)), Fragment(f32, (ROWS, 1), -1e38), Fragment(f32, (ROWS, 1))
+    state = Fragment(f32, (ROWS, DEPTH)), Fragment(f32, (ROWS, 1), LOWEST[f32]), Fragment(f32, (ROWS, 1))
     unmasked = (min(first, length) if causal else length) // KEYS * KEYS
     for start in range(0, unmasked, KEYS):
         state = attend(start, state, False)
@@ -111,12 +125,12 @@ def attention_by_rows(
     Wide = wide_float(q.dtype)
     head, i = divmod(CUBE_POS, q.shape[1])
     columns = [UNIT_POS + c * CUBE_DIM for c in range(HELD)]
-    totals, peak, weight = [Wide(0)] * HELD, Wide(-1e38 if Wide == f32 else -1e308), Wide(0)
+    totals, peak, weight = [Wide(0)] * HELD, Wide(LOWEST[Wide]), Wide(0)
     for j in range(min(k.shape[1], i + 1) if causal else k.shape[1]):
         own = sum((q[head, i, d] * k[head, j, d] for d in range(UNIT_POS, q.shape[2], CUBE_DIM)), Wide(0))
-        score = plane_sum(own) * scale
+        score = plane_sum(own)
         new_peak = max(peak, score)
-        fade, share = exp(peak - new_peak), exp(score - new_peak)
+        fade, share = exp((peak - new_peak) * scale), exp((score - new_peak) * scale)
         totals = [
             t * fade + share * (v[head, j, c] if c < v.shape[2] else 0) for t, c in zip(totals, columns)
         ]

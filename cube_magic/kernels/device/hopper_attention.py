@@ -16,9 +16,7 @@ from cube_magic import (
     comptime,
     copy_tile,
     cube,
-    exp2,
     f32,
-    row_max,
     row_sum,
     select,
     set_registers,
@@ -27,6 +25,7 @@ from cube_magic import (
     wgmma,
     wgmma_wait,
 )
+from cube_magic.kernels.device.attention import LOWEST, weigh
 from cube_magic.kernels.device.hopper_matmul import GROUP, PANEL, release
 
 GROUPS = 2
@@ -89,7 +88,6 @@ def attention_on_hopper(
     length = min(k.shape[1], first + QUERIES) if causal else k.shape[1]
     steps, unmasked = cdiv(length, KEYS), (min(first, length) if causal else length) // KEYS
     group, plane = divmod(PLANE_POS, 4)
-    rate = scale * math.log2(math.e)
 
     def produce():
         for each in unroll(GROUPS):
@@ -104,10 +102,9 @@ def attention_on_hopper(
         if MASKED:
             last = min(first + 16 * PLANE_POS + scores.rows, length - 1) if causal else length - 1
             scores = select(scores.columns <= last - step * KEYS, scores, -math.inf)
-        new_peak = max(peak, row_max(scores) * rate)
-        fade, weights = exp2(peak - new_peak), exp2(scores * rate - new_peak)
+        weights, fade, peak = weigh(scores, peak, scale)
         sums = sum((weights[:, j : j + 8] for j in unroll(8, KEYS, 8)), weights[:, :8])
-        return weights, fade, new_peak, weight * fade + sums
+        return weights, fade, peak, weight * fade + sums
 
     def take_turn():
         """The groups start their products in turns, so that one multiplies while the other is at its softmax."""
@@ -136,7 +133,7 @@ def attention_on_hopper(
         asked[group].wait(0)
         scores = wgmma_wait(wgmma(queries[group], keys.get(0).T))
         keys.release(0)
-        weights, _, peak, weight = softmax(scores, 0, Fragment(f32, (16, 1), -1e38), 0, True)
+        weights, _, peak, weight = softmax(scores, 0, Fragment(f32, (16, 1), LOWEST[f32]), 0, True)
         state = Fragment(f32, (16, DEPTH)), q.dtype(weights), peak, weight
         for step in range(1, unmasked):
             state = attend(step, state, False)

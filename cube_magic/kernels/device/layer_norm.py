@@ -17,6 +17,9 @@ def layer_norm(
 ):
     """One cube for each row. A unit keeps HELD pieces of WIDTH elements in registers."""
     row, count = Row.of(x[CUBE_POS], WIDTH, HELD, EXACT), x.shape[1]
+    # Measured from its first element, a constant row is exactly zero, and an offset costs the mean no digits.
+    origin = x[CUBE_POS, 0]
+    row = row.map(lambda piece: piece - origin)
     mean = cube_reduce(row.fold(lambda total, piece, _: total + sum(piece), 0), plane_sum, 0) / count
     row = row.map(lambda piece: piece - mean)
     variance = (
