@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from cube_magic.inspector import page, words
 from cube_magic.inspector.markup import Content, Markup, prose, tag
+from cube_magic.targets import KIB
 
 _WIDTH, _BASE, _TALLEST = 280, 118, 100
 
@@ -19,6 +20,7 @@ class Point:
     size: int | None = None
     occupancy: float | None = None
     seconds: float | None = None
+    timed_on: str | None = None
     problem: str = ""
 
 
@@ -26,33 +28,18 @@ class Point:
 class Sweep:
     parameter: str
     points: tuple[Point, ...]
-    timed_on: str | None = None
-
-    def text(self) -> str:
-        rows = [
-            f"  {point.label:>8}: "
-            + (f"{words.exact(point.size)}" if point.size is not None else "does not compile")
-            for point in self.points
-        ]
-        return "\n".join([f"shared memory against {self.parameter}", *rows])
 
     def html(self) -> Markup:
         longest = max((point.seconds or 0 for point in self.points), default=0)
         scale, unit = (1, "s") if longest >= 1 else (1e3, "ms") if longest >= 1e-3 else (1e6, "µs")
         charts = [
-            self._chart(
-                "Shared memory, KiB", [p.size for p in self.points], lambda size: f"{size / 1024:.3g}"
-            ),
+            self._chart("Shared memory, KiB", [p.size for p in self.points], lambda size: _short(size / KIB)),
             self._chart("Theoretical occupancy", [p.occupancy for p in self.points], words.percent, top=1),
         ]
-        if self.timed_on:
+        if timed_on := next((point.timed_on for point in self.points if point.timed_on), None):
             times = [point.seconds for point in self.points]
-            best = min((time for time in times if time), default=None)
-            charts.append(
-                self._chart(
-                    f"Time on {self.timed_on}, {unit}", times, lambda t: f"{t * scale:.3g}", best=best
-                )
-            )
+            title = f"Time on {timed_on}, {unit}"
+            charts.append(self._chart(title, times, lambda time: _short(time * scale), self._verdict))
         problems: dict[str, list[str]] = {}
         for point in self.points:
             if point.problem:
@@ -63,26 +50,32 @@ class Sweep:
         ]
         return page.frame(tag("div", "sweep", charts), remarks)
 
+    def _verdict(self, point: Point) -> str:
+        """A run that did other work, or less, is not the fastest."""
+        best = min((p.seconds for p in self.points if p.seconds and not p.problem), default=None)
+        return "doubted" if point.problem else "best" if point.seconds == best else ""
+
     def _chart(
         self,
         title: str,
         values: Sequence[float | None],
         written: Callable[[float], str],
+        marked: Callable[[Point], str] = lambda point: "",
         top: float | None = None,
-        best: float | None = None,
     ) -> Markup:
         top = top or max((value for value in values if value), default=1)
         step = _WIDTH / len(values)
+        font_size = min(10, 1.45 * step / max(len(point.label) for point in self.points))
 
         def bar(position: int, point: Point, value: float | None) -> Content:
             x, height = (position + 0.5) * step, _TALLEST * (value or 0) / top
             width = min(step - 8, 36)
             return tag(
                 "g",
-                "bad" if point.occupancy == 0 else "best" if best and value == best else "",
+                "bad" if point.occupancy == 0 else marked(point),
                 tag("rect", x=x - width / 2, y=_BASE - height, width=width, height=height, rx=2),
                 tag("text", "figure", "–" if value is None else written(value), x=x, y=_BASE - height - 5),
-                tag("text", "", point.label, x=x, y=_BASE + 14),
+                tag("text", "", point.label, x=x, y=_BASE + 14, font_size=font_size),
             )
 
         axis = [
@@ -96,3 +89,8 @@ class Sweep:
             title,
             tag("svg", "", axis, bars, viewBox=f"0 0 {_WIDTH} {_BASE + 34}", role="img", aria_label=title),
         )
+
+
+def _short(number: float) -> str:
+    """Short enough to stand above a bar."""
+    return f"{number:.0f}" if number >= 100 else f"{number:.3g}" if number >= 1 else f"{number:.2g}"

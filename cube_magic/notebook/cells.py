@@ -1,21 +1,18 @@
-"""Turns a `%%cube` cell into ordinary Python, line for line.
+"""Turns the text of a `%%cube` cell into ordinary Python, line for line.
 
 The cell stays a real cell, with its own line numbers, no frames of ours, `await` and a last value: its first
-line becomes the line magic `%cube`, and its top-level functions get a decorator in the syntax tree.
+line becomes the line magic `%cube`, and functions.py gives its top-level functions a decorator.
 """
 
 from __future__ import annotations
 
 import ast
-import builtins
 import re
-from dataclasses import dataclass
 
 from IPython.core.inputtransformer2 import TransformerManager
 
 from cube_magic.diagnostics import CompileError, Source, Span
 
-DECORATOR = "_cube_function"
 _MAGIC = re.compile(r"\s*%%cube(?=\s|$)")
 _CUDA = re.compile(
     r"\b(__global__|__device__|__shared__)\b|^\s*#include\s*[<\"]|\b(threadIdx|blockIdx)\.[xyz].*;"
@@ -67,70 +64,3 @@ def _is_python(body: list[str]) -> bool:
             line.rstrip().endswith((";", "{")) for line in body if _CUDA.search(line)
         )
     return True
-
-
-@dataclass(frozen=True)
-class CellCode:
-    names: frozenset[str]
-    """Every name that the cell reads, but for Python's builtins."""
-    helpers: frozenset[str]
-    """The cell's functions that return something, or that another of them uses."""
-    foreign: tuple[str, ...]
-    """Decorators of other compilers, such as `cuda.jit`."""
-
-
-def is_cube_cell(module: ast.Module) -> bool:
-    match module.body:
-        case [ast.Expr(ast.Call(ast.Attribute(attr="run_line_magic"), [ast.Constant("cube"), _])), *_]:
-            return True
-    return False
-
-
-def mark_functions(module: ast.Module) -> CellCode:
-    """Makes the top-level functions cube functions, in place."""
-    functions = [statement for statement in module.body if isinstance(statement, ast.FunctionDef)]
-    used = {
-        name for function in functions for name in names_read(function) - {function.name} - _locals(function)
-    }
-    decorators = [
-        ast.unparse(getattr(d, "func", d)) for function in functions for d in function.decorator_list
-    ]
-    code = CellCode(
-        frozenset(names_read(module) - vars(builtins).keys()),
-        frozenset(f.name for f in functions if f.name in used or _returns_something(f)),
-        tuple(
-            name
-            for name in decorators
-            if name.endswith(("cuda.jit", "triton.jit", "jit.rawkernel", "wp.kernel"))
-        ),
-    )
-    for function in functions:
-        # They are read from the text, where the language's names win over the notebook's.
-        function.returns = None
-        for argument in ast.walk(function.args):
-            if isinstance(argument, ast.arg):
-                argument.annotation = None
-        place = {
-            "lineno": function.lineno,
-            "end_lineno": function.lineno,
-            "col_offset": 0,
-            "end_col_offset": 0,
-        }
-        function.decorator_list.append(ast.Name(DECORATOR, ast.Load(), **place))
-    return code
-
-
-def names_read(node: ast.AST) -> set[str]:
-    return {n.id for n in ast.walk(node) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)}
-
-
-def _locals(function: ast.FunctionDef) -> set[str]:
-    stored = {n.id for n in ast.walk(function) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
-    return stored | {n.arg for n in ast.walk(function) if isinstance(n, ast.arg)}
-
-
-def _returns_something(node: ast.AST) -> bool:
-    if isinstance(node, ast.Return):
-        return node.value is not None and ast.unparse(node.value) != "None"
-    inner = (child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.FunctionDef))
-    return any(map(_returns_something, inner))

@@ -12,27 +12,26 @@ from typing import Any
 import ipywidgets as widgets
 from IPython.display import display
 
-from cube_magic.diagnostics import SourceError
+from cube_magic.diagnostics import KernelFault, SourceError
 from cube_magic.inspector import words
 from cube_magic.inspector.markup import prose, stylesheet, tag
 from cube_magic.inspector.sweep import Point, Sweep
 from cube_magic.notebook.choices import cube_sizes, values_like
 from cube_magic.notebook.subject import Subject
-from cube_magic.notebook.trials import Count, Trials
+from cube_magic.notebook.trials import Trials
 from cube_magic.runtime.errors import Refusal
 from cube_magic.targets import TARGETS
 
 CUBE_SIZE = "cube size"
 _MOST_POINTS = 9
-_UNCONFIRMED = "its output differs from the launch’s, so it may need another cube count"
 
 
 class Controls:
     """The picture is an output of its own, so that a saved notebook shows it when the widgets are gone."""
 
     def __init__(self, subject: Subject) -> None:
-        self.original = self.subject = subject
-        self._trials = Trials(subject) if subject.cube_count and 0 not in subject.cube_count else None
+        self.original = subject
+        self._can_run = subject.cube_count is not None and 0 not in subject.cube_count
         self._picture = display(subject.inspection(), display_id=True)
 
         spec = subject.compiled.specialisation
@@ -57,6 +56,7 @@ class Controls:
         swept = [name for name, control in self.parameters.items() if hasattr(control, "options")]
         self.swept = widgets.Dropdown(description="over", options=[*swept, CUBE_SIZE])
         self.status, self.plot = widgets.HTML(), widgets.HTML()
+        self._plotted: object = None
 
         actions = [self.benchmark, self.check, self.sweep, self.swept]
         style = widgets.HTML(str(tag("style", "", stylesheet("controls.css"))))
@@ -73,17 +73,16 @@ class Controls:
 
     def _button(self, name: str, action: Callable[[Trials], None], tooltip: str) -> Any:
         def clicked(_: object) -> None:
-            assert self._trials is not None
             with self._working(f"{name}ing…"):
-                action(self._trials)
+                action(Trials(self.original))
 
-        tooltip = tooltip if self._trials else "Launch the kernel in this cell first"
-        button = widgets.Button(description=name, tooltip=tooltip, disabled=self._trials is None)
+        tooltip = tooltip if self._can_run else "Launch the kernel in this cell first"
+        button = widgets.Button(description=name, tooltip=tooltip, disabled=not self._can_run)
         button.on_click(clicked)
         return button
 
-    def _say(self, message: str) -> None:
-        self.status.value = str(prose(message))
+    def _say(self, *parts: str) -> None:
+        self.status.value = str(prose("; ".join(filter(None, parts))))
 
     @contextmanager
     def _working(self, message: str) -> Iterator[None]:
@@ -102,58 +101,58 @@ class Controls:
         values = {key: control.value for key, control in self.parameters.items() if not control.disabled}
         values |= {CUBE_SIZE: self.cube_dim.value} | ({name: value} if name else {})
         size = values.pop(CUBE_SIZE)
-        return self.original.varied(
-            values, cube_dim=size, arch=self._targets[self.arch.value], reuse=self.reuse.value
-        )
+        return self.original.varied(values, size, self._targets[self.arch.value], self.reuse.value)
 
-    def _show(self, subject: Subject) -> None:
-        self.subject = subject
-        self._picture.update(subject.inspection())
-
-    def _redraw(self, _: object) -> None:
+    def _redraw(self, change: Any) -> None:
+        if change["owner"] is not self._plotted:
+            self.plot.value = ""  # it was measured under the old setting
         with self._working("Compiling…"):
-            self._show(self._chosen())
-            self._say("")
+            self._picture.update(self._chosen().inspection())
+            self._say()
 
     def _benchmark(self, trials: Trials) -> None:
-        timing, count = trials.benchmark(self._chosen())
-        self._say(f"{timing}, {_told(count)}")
+        try:
+            timing, count = trials.benchmark(self._chosen())
+        except KernelFault as fault:
+            self._say(f"Not timed, because on line {fault.line} {fault.message}", trials.reminder)
+            return
+        cubes = f"{words.shape(count.cubes)} {'cube' if math.prod(count.cubes) == 1 else 'cubes'}"
+        self._say(f"{timing}, with {cubes}", count.doubt, trials.reminder)
 
     def _check(self, trials: Trials) -> None:
         subject = self._chosen()
         report, count = trials.check(subject, self._say)
-        self._show(replace(subject, report=report))
-        self._say(report.summary + ("" if count.is_confirmed else f"; {_UNCONFIRMED}"))
+        remarks = subject.remarks
+        if report.findings and trials.reminder:
+            remarks += (f"In this check {trials.reminder}. Use `%%cube --check` to check the launch itself.",)
+        self._picture.update(replace(subject, report=report, remarks=remarks).inspection())
+        self._say(report.summary, count.doubt, trials.reminder)
 
     def _sweep(self, _: object) -> None:
         name = self.swept.value
         control = self.parameters.get(name, self.cube_dim)
-        points, timed_on = [], None
+        points = []
         with self._working("Sweeping…"):
+            trials = Trials(self.original) if self._can_run else None
             for label, value in _around(control.options, control.index):
                 self._say(f"Sweeping: {name} = {label}")
-                point, where = self._measure(label, name, value)
-                points.append(point)
-                timed_on = where or timed_on
-            self.plot.value = str(Sweep(name, tuple(points), timed_on).html())
-            self._say("")
+                points.append(self._measure(Point(label.replace(" ", "")), name, value, trials))
+            self.plot.value, self._plotted = str(Sweep(name, tuple(points)).html()), control
+            self._say(trials.reminder if trials else "")
 
-    def _measure(self, label: str, name: str, value: Any) -> tuple[Point, str | None]:
-        point = Point(label.replace(" ", ""))
+    def _measure(self, point: Point, name: str, value: Any, trials: Trials | None) -> Point:
         try:
             subject = self._chosen(name, value)
             head = subject.inspection().headline
             point = replace(point, size=head.size, occupancy=head.occupancy_at(head.size).fraction)
             if head.excess:
-                return replace(point, problem=f"does not fit on {head.target.name}"), None
-            if self._trials is None:
-                return point, None
-            timing, count = self._trials.benchmark(subject)
+                return replace(point, problem=f"does not fit on {head.target.name}")
+            if trials is None:
+                return point
+            timing, count = trials.benchmark(subject)
         except (SourceError, Refusal) as error:
-            return replace(point, problem=getattr(error, "message", str(error))), None
-        return replace(
-            point, seconds=timing.median, problem="" if count.is_confirmed else _UNCONFIRMED
-        ), timing.where
+            return replace(point, problem=getattr(error, "message", str(error)))
+        return replace(point, seconds=timing.median, timed_on=timing.where, problem=count.doubt)
 
 
 def _control(name: str, value: Any) -> Any:
@@ -164,7 +163,7 @@ def _control(name: str, value: Any) -> Any:
         )
     if options:
         return widgets.Dropdown(description=name, options=options, value=value)
-    if type(value) is float:
+    if type(value) is float and math.isfinite(value):  # JSON has no infinity
         return widgets.FloatText(description=name, value=value, continuous_update=False)
     is_text = type(value) is str
     text = value if is_text else words.value(value)
@@ -174,11 +173,6 @@ def _control(name: str, value: Any) -> Any:
 def _around(options: Sequence[tuple[str, Any]], chosen: int) -> Sequence[tuple[str, Any]]:
     start = max(0, min(chosen - _MOST_POINTS // 2, len(options) - _MOST_POINTS))
     return options[start : start + _MOST_POINTS]
-
-
-def _told(count: Count) -> str:
-    cubes = f"with {words.shape(count.cubes)} {'cube' if math.prod(count.cubes) == 1 else 'cubes'}"
-    return cubes if count.is_confirmed else f"{cubes}; {_UNCONFIRMED}"
 
 
 def _close(widget: Any) -> None:

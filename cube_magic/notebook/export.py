@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 import builtins
 import dataclasses
+import inspect
 import math
 import re
 import symtable
@@ -26,7 +27,8 @@ import cube_magic
 from cube_magic.ir.types import Scalar, VectorType
 from cube_magic.language import EXPORTS
 from cube_magic.language.source import definition_of
-from cube_magic.runtime.kernel import Kernel
+from cube_magic.notebook.likeness import require_same
+from cube_magic.runtime.kernel import Kernel, cube
 
 _HEADER = '"""Kernels exported from a notebook by `%%cube --export`."""\n'
 
@@ -43,6 +45,7 @@ def export(kernels: Sequence[Kernel], destination: str) -> str:
     module = _Module(kernels[0].function.__globals__)
     for kernel in kernels:
         module.define(kernel.name, kernel)
+    require_same(module.values, module.text())
     try:
         if path.exists() and not path.read_bytes().startswith(_HEADER.strip().encode()):
             raise UsageError(
@@ -57,7 +60,8 @@ def export(kernels: Sequence[Kernel], destination: str) -> str:
 class _Module:
     def __init__(self, namespace: dict[str, Any]) -> None:
         self._namespace = namespace
-        self._seen: set[str] = set()
+        self.values: dict[str, Any] = {}
+        """What each of its names stands for in the notebook."""
         self._ours: set[str] = set()
         self._imports: set[str] = set()
         self._statements: list[str] = []
@@ -74,9 +78,9 @@ class _Module:
 
     def define(self, name: str, value: Any) -> None:
         """Adds what binds `name`, after what that needs."""
-        if name in self._seen:
+        if name in self.values:
             return
-        self._seen.add(name)
+        self.values[name] = value
         if name in cube_magic.__all__ and value is getattr(cube_magic, name):
             self._ours.add(name)
         elif isinstance(value, ModuleType):
@@ -85,7 +89,10 @@ class _Module:
             self._imports.add(
                 f"from {home} import {value.__name__}" + f" as {name}" * (name != value.__name__)
             )
-        elif isinstance(value, Kernel | FunctionType | type) and getattr(value, "__name__", None) == name:
+        elif (
+            isinstance(_unwrapped(value), Kernel | FunctionType | type)
+            and getattr(value, "__name__", None) == name
+        ):
             self._add(self._source_of(name, value))
         else:
             self._statements.append(f"{name} = {self._expression(name, value)}")
@@ -112,21 +119,19 @@ class _Module:
     def _source_of(self, name: str, value: Any) -> str:
         if isinstance(value, type):
             return self._class_source(name)
+        value = _unwrapped(value)
         function = value.function if isinstance(value, Kernel) else value
         if function.__closure__:
             raise _cannot(name, "it uses variables of the function that made it")
-        source = textwrap.dedent("\n".join(definition_of(function).source.lines))
-        if not isinstance(value, Kernel):
-            return source
-        self._ours.add("cube")
-        self._seen.add("cube")
-        options = [
-            f"{key}={getattr(given, 'name', given)!r}" for key, given in value.settings.given().items()
-        ]
+        definition = definition_of(function)
         # A decorator such as `@autotune(...)` stays; `@cube` is written anew, with the cell's flags.
-        decorators = map(ast.unparse, getattr(definition_of(function).tree, "decorator_list", ()))
-        kept = [f"@{text}" for text in decorators if not re.match(r"(\w+\.)?cube\b", text)]
-        return "\n".join([*kept, f"@cube({', '.join(options)})" if options else "@cube", source])
+        written = map(ast.unparse, getattr(definition.tree, "decorator_list", ()))
+        decorators = [f"@{text}" for text in written if not re.match(r"(\w+\.)?cube\b", text)]
+        if isinstance(value, Kernel):
+            self.define("cube", cube)
+            options = [f"{key}={getattr(v, 'name', v)!r}" for key, v in value.settings.given().items()]
+            decorators.append(f"@cube({', '.join(options)})" if options else "@cube")
+        return "\n".join([*decorators, textwrap.dedent("\n".join(definition.source.lines))])
 
     def _class_source(self, name: str) -> str:
         """Python keeps no source for a notebook's classes, but IPython keeps the cells."""
@@ -173,6 +178,11 @@ class _Module:
             self.define(own, value)
             return own
         raise _cannot(name, f"there is no way to write down its {type(value).__name__}")
+
+
+def _unwrapped(value: Any) -> Any:
+    """What lies under decorators such as `functools.cache`."""
+    return inspect.unwrap(value, stop=lambda inner: isinstance(inner, Kernel | type))
 
 
 def _fields_of(value: Any) -> Sequence[str]:

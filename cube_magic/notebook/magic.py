@@ -13,7 +13,8 @@ from traitlets import Bool, Int, Unicode
 
 from cube_magic.diagnostics import SourceError
 from cube_magic.language import EXPORTS
-from cube_magic.notebook import cells
+from cube_magic.language.source import name_origin
+from cube_magic.notebook import cells, functions
 from cube_magic.notebook.flags import documented, read_flags
 from cube_magic.notebook.library import library_cell
 from cube_magic.notebook.outputs import Outputs
@@ -25,6 +26,7 @@ from cube_magic.runtime.kernel import cube
 
 _IMPORTED = {**EXPORTS, "cube": cube, "autotune": autotune}
 _OPTIONS = ("backend", "arch", "cube_dim", "checked", "fast_math", "max_registers", "reuse", "check", "quiet")
+_MISPLACED = "`%%cube` must be the first line of its cell. Move what is above it to a cell of its own"
 
 
 @magics_class
@@ -47,9 +49,15 @@ class CubeMagics(Magics):
     def __init__(self, shell: InteractiveShell) -> None:
         super().__init__(shell)
         self.outputs = Outputs(shell)
-        self._parsed: cells.CellCode | None = None
+        self._parsed: functions.CellCode | None = None
+        self._next_count: int = self.shell.execution_count
+        """Read between cells, since IPython's versions differ on when in a cell they raise it."""
         self._runs: list[CellRun | None] = []
         """One for each cell that is running, since a cell may run another. None until it says `%cube`."""
+
+    @property
+    def _title(self) -> str:
+        return f"cell [{self._next_count}]"
 
     @cell_magic("cube")  # type: ignore[arg-type]
     @documented
@@ -84,7 +92,7 @@ class CubeMagics(Magics):
         """What the first line of a `%%cube` cell becomes. See `%%cube?`."""
         code, self._parsed = self._parsed, None
         if code is None or not self._runs:
-            raise UsageError("write `%%cube` on the first line of the cell")
+            raise UsageError(_MISPLACED)
         flags = read_flags(line, {name: getattr(self, name) for name in _OPTIONS})
         if code.foreign:
             raise UsageError(
@@ -94,10 +102,13 @@ class CubeMagics(Magics):
         namespace.update(
             {name: _IMPORTED[name] for name in sorted(code.names & _IMPORTED.keys() - namespace.keys())}
         )
-        running = self.shell.displayhook.exec_result
-        count = running.execution_count if running else None
-        run = self._runs[-1] = CellRun(code, flags, f"cell [{count or ' '}]")
-        self.shell.push({cells.DECORATOR: run.define}, interactive=False)
+        run = self._runs[-1] = CellRun(code, flags, self._title)
+        self.shell.push({functions.DECORATOR: run.define}, interactive=False)
+
+    @line_magic("%cube")  # type: ignore[arg-type]
+    def misplaced(self, line: str) -> None:
+        """What IPython takes `%%cube` for below the first line of a cell."""
+        raise UsageError(_MISPLACED)
 
     @line_magic("cube_load")  # type: ignore[arg-type]
     def cube_load(self, line: str) -> None:
@@ -110,13 +121,17 @@ class CubeMagics(Magics):
 
     def visit(self, module: ast.Module) -> ast.Module:
         """As one of IPython's transformers of syntax trees."""
-        if isinstance(module, ast.Module) and cells.is_cube_cell(module):
-            self._parsed = cells.mark_functions(module)
+        if isinstance(module, ast.Module) and functions.is_cube_cell(module):
+            self._parsed = functions.mark_functions(module, self.shell.user_ns)
         return module
 
     def before_cell(self, info: ExecutionInfo) -> None:
         if not self._runs:
             self.outputs.begin_cell(getattr(info, "cell_id", None))
+        # A plain cell may hold a helper too, and Jupyter names each cell after a temporary file.
+        name_origin(
+            self.shell.compile.get_code_name(info.raw_cell, info.raw_cell, self._next_count), self._title
+        )
         self._runs.append(None)
 
     def after_cell(self, result: ExecutionResult | None) -> None:
@@ -124,6 +139,8 @@ class CubeMagics(Magics):
         if result and result.info and not (result.info.raw_cell or "").strip():
             return  # IPython did not call `before_cell` for it
         run = self._runs.pop() if self._runs else None
+        if not self._runs:
+            self._next_count = self.shell.execution_count
         error = (result.error_before_exec or result.error_in_exec) if result else KeyboardInterrupt()
         try:
             self._end(run, result.result if result else None, error)
@@ -133,6 +150,12 @@ class CubeMagics(Magics):
             if result and result.success:
                 result.error_in_exec = late
                 self.shell.last_execution_succeeded = False
+
+    def close(self) -> None:
+        """A cell that unloads the extension never gets to `after_cell`."""
+        for run in filter(None, self._runs):
+            run.stop()
+        self.outputs.close_all()
 
     def _end(self, run: CellRun | None, value: object, error: BaseException | None) -> None:
         try:
@@ -157,7 +180,7 @@ def unload_ipython_extension(shell: Any) -> None:
     magics = shell.magics_manager.registry.pop(CubeMagics.__name__, None)
     if magics is None:
         return
-    magics.outputs.close_all()
+    magics.close()
     for kind, names in magics.magics.items():
         for name in names:
             shell.magics_manager.magics[kind].pop(name, None)

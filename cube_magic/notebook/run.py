@@ -8,11 +8,11 @@ from dataclasses import replace
 from types import FunctionType
 
 from cube_magic.diagnostics import CompileError
-from cube_magic.inspector import words
+from cube_magic.inspector import Inspection, words
 from cube_magic.language.source import name_origin
-from cube_magic.notebook.cells import CellCode
 from cube_magic.notebook.export import export
 from cube_magic.notebook.flags import Flags
+from cube_magic.notebook.functions import CellCode
 from cube_magic.notebook.subject import Subject
 from cube_magic.runtime.errors import FindingsError, MissingExamples
 from cube_magic.runtime.kernel import Kernel
@@ -37,11 +37,14 @@ class CellRun:
         kernel = self._defined[function.__name__] = Kernel(function, self._flags.settings)
         return kernel
 
+    def stop(self) -> None:
+        self._watch.stop()
+
     def finish(
         self, value: object, error: BaseException | None, show: Callable[[Subject | str], None]
     ) -> None:
         """A kernel that is the cell's `value` has shown itself. After an `error`, only what explains it is shown."""
-        self._watch.stop()
+        self.stop()
         launched = [Subject.launched(call) for call in self._watch.calls.values()]
         if error is None:
             subjects = self._subjects(launched)
@@ -50,9 +53,8 @@ class CellRun:
             subjects = (
                 s for s in launched if explains and (not s.compiled.fits or (s.report and s.report.findings))
             )
-        shown = value.function if isinstance(value, Kernel) else getattr(value, "compiled", None)
         for subject in subjects:
-            if not self._flags.quiet and (isinstance(subject, str) or subject.kernel.function is not shown):
+            if not self._flags.quiet and (isinstance(subject, str) or not _is_picture_of(subject, value)):
                 show(subject)
         if error is None and self._flags.export:
             show(export(self._kernels(), self._flags.export))
@@ -66,8 +68,16 @@ class CellRun:
         yield from launched
         functions = {subject.kernel.function for subject in launched}
         for kernel in self._kernels():
-            if kernel.function not in functions and kernel.name not in self._code.helpers:
+            if kernel.function not in functions and kernel.name not in self._code.not_kernels:
                 yield from _preview(kernel)
+
+
+def _is_picture_of(subject: Subject, value: object) -> bool:
+    if isinstance(value, Kernel):
+        return value.function is subject.kernel.function
+    if isinstance(value, Inspection):
+        return value.compiled is subject.compiled.result
+    return value is subject.compiled
 
 
 def _preview(kernel: Kernel) -> Iterator[Subject | str]:

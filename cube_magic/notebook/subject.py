@@ -13,6 +13,7 @@ from cube_magic.runtime.kernel import Kernel
 from cube_magic.runtime.shapes import Dim3
 from cube_magic.runtime.watch import Call
 from cube_magic.simulator import Report
+from cube_magic.targets import Target
 
 
 @dataclass(frozen=True)
@@ -52,25 +53,20 @@ class Subject:
             shown, ran_on=self.ran_on, guessed=self.guessed, report=self.report, remarks=self.remarks
         )
 
-    def varied(self, comptime: Mapping[str, Any], **options: Any) -> Subject:
+    def varied(self, comptime: Mapping[str, Any], cube_dim: Dim3, arch: Target, reuse: bool) -> Subject:
         """Compiled again under other values and options. The user's kernel keeps its own."""
-        kernel = self.kernel.options(**options)
-        old, varied = self.compiled.specialisation, kernel.settings
+        old = self.compiled.specialisation
         arguments = tuple(
             Comptime(a.name, comptime[a.name]) if a.name in comptime else a for a in old.arguments
         )
-        reuse = old.options.reuse if varied.reuse is None else varied.reuse
-        new = replace(
-            old,
-            arguments=arguments,
-            cube_dim=varied.cube_dim if "cube_dim" in options and varied.cube_dim else old.cube_dim,
-            target=varied.arch or old.target,
-            options=replace(old.options, reuse=reuse),
+        options = replace(old.options, reuse=reuse)
+        compiled = self.kernel.variants.get(
+            replace(old, arguments=arguments, cube_dim=cube_dim, target=arch, options=options)
         )
-        compiled = kernel.variants.get(new)
         if compiled is self.compiled:
             return self
-        guessed = self.guessed and new.cube_dim == old.cube_dim
+        kernel = self.kernel.options(cube_dim=cube_dim, arch=arch, reuse=reuse)
+        guessed = self.guessed and cube_dim == old.cube_dim
         return Subject(kernel, compiled, self.cube_count, {**self.arguments, **comptime}, guessed=guessed)
 
     def call_with(self, arguments: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import io
 import math
-from collections.abc import Callable, Iterable
-from contextlib import nullcontext, redirect_stdout
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import nullcontext, redirect_stdout, suppress
+from dataclasses import dataclass, replace
+from fractions import Fraction
 from functools import cached_property
 from itertools import product
 from typing import Any
@@ -15,6 +16,7 @@ import numpy as np
 
 from cube_magic.analysis.references import read_by, referents
 from cube_magic.diagnostics import KernelFault
+from cube_magic.inspector import words
 from cube_magic.ir.memory import ArrayParam
 from cube_magic.notebook.subject import Subject
 from cube_magic.pipeline import as_written
@@ -22,137 +24,151 @@ from cube_magic.runtime import devices
 from cube_magic.runtime.benchmark import Timing
 from cube_magic.runtime.binding import bind
 from cube_magic.runtime.devices.vulkan import arrays as vulkan_arrays
+from cube_magic.runtime.errors import LimitError
 from cube_magic.runtime.mirror import HOST, Mirror
+from cube_magic.runtime.references import names_read
 from cube_magic.runtime.shapes import Dim3
 from cube_magic.simulator import Report, check
 
 _CHECKED_UNITS = 1 << 16
 """The Check button looks at the first and the last cubes of a larger launch."""
+_DIFFERS = "its output differs from the launch’s, so it may need another cube count or size"
+_GUESSED = "no output shows how many cubes it needs, so the count is a guess"
+
+Arrays = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Count:
     cubes: Dim3
-    is_confirmed: bool
-    """Whether it gives the output that the cell's launch gives."""
+    doubt: str = ""
+    """Empty if these cubes are known to do the work that the cell's launch does."""
 
 
 class Trials:
     """A tile twice as large needs fewer cubes, and the cell's code that knew so has already run.
 
     So the count is found again: of those that the changes suggest, the least that gives the launch's output.
+    Make one for each click, since it remembers that output and the user may change the arrays.
     """
 
     def __init__(self, launched: Subject) -> None:
         assert launched.cube_count is not None
         self._launched = launched
         self._count = launched.cube_count
+        self._arguments = bind(launched.kernel.original, *launched.call_with(launched.arguments))
+
+    @property
+    def reminder(self) -> str:
+        """A counter that is not back at zero, or data that is already sorted, can explain a fault or a time."""
+        names = words.listed([f"`{name}`" for name in self._updated if self._launched.ran_on])
+        return names and f"{names} started with what the launch left there"
+
+    @cached_property
+    def _updated(self) -> list[str]:
+        """The arrays that the kernel both reads and writes. What they held before the launch is lost."""
+        compiled = self._launched.compiled
+        candidates = referents(compiled.kernel)
+        read = {
+            array for op in compiled.kernel.walk() if (source := read_by(op)) for array in candidates[source]
+        }
+        arrays = (param for param in compiled.kernel.params if isinstance(param, ArrayParam))
+        return [a.name for a in arrays if a.name in compiled.written and (a in read or a.overlap is not None)]
 
     def benchmark(self, subject: Subject) -> tuple[Timing, Count]:
-        count = self.count_for(subject)
+        count = self._count_for(subject)
+        self._output(subject, count.cubes)  # raises the fault that an unchecked kernel would not survive
         args, kwargs = subject.call_with(subject.arguments)
         return subject.kernel.benchmark[count.cubes, subject.cube_dim](*args, **kwargs), count
 
     def check(self, subject: Subject, progress: Callable[[str], None]) -> tuple[Report, Count]:
-        count = self.count_for(subject)
+        count = self._count_for(subject)
         kernel = as_written(subject.kernel.original, subject.compiled.specialisation)
         total, half = math.prod(count.cubes), max(1, _CHECKED_UNITS // kernel.units // 2)
         cubes = None if total <= 2 * half else [*range(half), *range(total - half, total)]
         with redirect_stdout(io.StringIO()):
-            return check(kernel, count.cubes, self._copies(), cubes, progress), count
+            return check(
+                kernel, count.cubes, self._copies() | self._arguments.scalars, cubes, progress
+            ), count
 
-    def count_for(self, subject: Subject) -> Count:
+    def _count_for(self, subject: Subject) -> Count:
         launched = self._launched
         if (subject.comptime, subject.cube_dim) == (launched.comptime, launched.cube_dim):
-            return Count(self._count, True)
-        for cubes in self._suggested(subject) if self._expected is not None else ():
-            if _agree(self._output(subject, cubes), self._expected):
-                return Count(cubes, True)
-        return Count(self._count, False)
+            return Count(self._count)
+        expected, counts = self._expected, self._suggested(subject)
+        # With nothing to compare, the most cubes that run are the likeliest to cover the data.
+        for cubes in counts if expected else reversed(counts):
+            with suppress(KernelFault, LimitError):
+                output = self._output(subject, cubes)
+                if not expected:
+                    return Count(cubes, _GUESSED)
+                if all(_agree(output[name], array) for name, array in expected.items()):
+                    return Count(cubes)
+        return Count(self._count, _DIFFERS if expected else _GUESSED)
 
     def _suggested(self, subject: Subject) -> list[Dim3]:
-        """Each axis stays, or goes inversely with a changed number or with the cube's size."""
+        """Each axis in use stays, or goes inversely with a changed number or with the cube's size."""
         old = self._launched
         changes = [(old.comptime[name], value) for name, value in subject.comptime.items()]
         changes += [
             *zip(old.cube_dim, subject.cube_dim),
             (math.prod(old.cube_dim), math.prod(subject.cube_dim)),
         ]
-        ratios = {a / b for a, b in changes if type(a) is type(b) is int and a > 0 and b > 0 and a != b}
-        ratios |= {math.prod(ratios)}
-        used = max((axis for axis, size in enumerate(self._count) if size > 1), default=0)
+        ratios = {Fraction(a, b) for a, b in changes if type(a) is type(b) is int and a > 0 and b > 0}
+        ratios |= {math.prod(ratios, start=Fraction(1))}
+        names = names_read(old.kernel.function)
+        axes = [axis == "X" or any(name.endswith(f"POS_{axis}") for name in names) for axis in "XYZ"]
+        choices = [{False, is_read or size > 1} for is_read, size in zip(axes, self._count)]
         counts = set()
-        for ratio, scaled in product(ratios, product((False, True), repeat=3)):
-            if not any(scaled[max(used, 1) + 1 :]):
-                x, y, z = (math.ceil(size * ratio) if on else size for size, on in zip(self._count, scaled))
-                counts.add((x, y, z))
+        for ratio, scaled in product(ratios, product(*choices)):
+            x, y, z = (math.ceil(size * ratio) if on else size for size, on in zip(self._count, scaled))
+            counts.add((x, y, z))
         return sorted(counts, key=lambda count: (math.prod(count), count[::-1]))
 
     @cached_property
-    def _expected(self) -> list[Any] | None:
-        return self._output(self._launched, self._count) if self._launched.compiled.fits else None
-
-    def _output(self, subject: Subject, cubes: Dim3) -> list[Any] | None:
-        """The written arrays, or None after a fault. Pure outputs start blank, so that gaps in them show."""
-        copies = self._copies()
-        for name in self._pure_outputs:
-            copies[name][...] = 0
-        args, kwargs = subject.call_with(
-            {**subject.arguments, **{name: copies[name] for name in self._arrays}}
-        )
-        # A kernel of its own, so that the user's does not remember this launch as its latest.
-        twin = type(subject.kernel)(subject.kernel.function, subject.kernel.settings)
+    def _expected(self) -> Arrays:
+        """The launch's output. Empty if it has none, or one that too few cubes would give as well."""
+        if not self._launched.compiled.fits:
+            return {}
         try:
-            with redirect_stdout(io.StringIO()):
-                twin[cubes, subject.cube_dim](*args, **kwargs)
+            after = self._output(self._launched, self._count)
         except KernelFault:
-            return None
-        return [copies[name] for name in sorted(self._launched.compiled.written)]
+            return {}
+        before = self._copies() if self._updated else {}
+        # Sorting or clamping in place for a second time changes nothing.
+        return {} if any(_agree(after[name], before[name]) for name in self._updated) else after
 
-    @cached_property
-    def _arrays(self) -> dict[str, ArrayParam]:
-        return {
-            param.name: param
-            for param in self._launched.compiled.kernel.params
-            if isinstance(param, ArrayParam)
-        }
+    def _output(self, subject: Subject, cubes: Dim3) -> Arrays:
+        """The written arrays, after a run with every access checked that the kernel does not remember."""
+        copies, written = self._copies(), self._launched.compiled.written
+        for name in written.difference(self._updated):
+            # NaN or -1, so that gaps show even where the output is zero.
+            copies[name].view(f"i{copies[name].itemsize}")[...] = -1
+        device = subject.kernel.launcher.device(self._arguments.arrays.values())
+        args, kwargs = subject.call_with({**subject.arguments, **copies})
+        request = subject.kernel.on(device.name).launcher.request((cubes, subject.cube_dim), args, kwargs)
+        spec = request.specialisation
+        guarded = replace(spec, options=replace(spec.options, checks_everything=True))
+        program = request.admit(subject.kernel.variants.get(guarded)).program(request.device)
+        with redirect_stdout(io.StringIO()):
+            program.run(cubes, request.arguments)
+        return {name: copies[name] for name in written}
 
-    @cached_property
-    def _pure_outputs(self) -> list[str]:
-        compiled = self._launched.compiled
-        candidates = referents(compiled.kernel)
-        read = {
-            array for op in compiled.kernel.walk() if (source := read_by(op)) for array in candidates[source]
-        }
-        return [
-            n
-            for n, array in self._arrays.items()
-            if n in compiled.written and array not in read and array.overlap is None
-        ]
-
-    def _copies(self) -> dict[str, Any]:
-        """The launch's run-time arguments in the host's memory, with their strides and overlaps."""
-        launched = self._launched
-        arguments = bind(launched.kernel.original, *launched.call_with(launched.arguments))
+    def _copies(self) -> Arrays:
+        """The launch's arrays as they are now, in the host's memory, with their strides and overlaps."""
+        arguments = self._arguments
         gpu = next((view.gpu for view in arguments.arrays.values() if view.gpu is not None), None)
         from_cuda = nullcontext(arguments) if gpu is None else devices.gpu(gpu).on_host(arguments, ())
         with vulkan_arrays.on_host(arguments, ()), from_cuda as on_host:
-            return on_host.with_arrays(Mirror(on_host.arrays, HOST).fill().views).values()
+            return {name: view.numpy() for name, view in Mirror(on_host.arrays, HOST).fill().views.items()}
 
 
-def _agree(actual: Iterable[Any] | None, expected: Iterable[Any] | None) -> bool:
+def _agree(actual: Any, expected: Any) -> bool:
     """Floats may be summed in another order."""
-    if actual is None or expected is None:
-        return False
-    return all(
-        np.array_equal(a, b)
-        if a.dtype.kind in "biu"
-        else _close(a.astype(np.float64), b.astype(np.float64), a.itemsize)
-        for a, b in zip(actual, expected)
-    )
-
-
-def _close(a: Any, b: Any, width: int) -> bool:
-    tolerance = 2e-2 if width == 2 else 1e-4
-    typical = np.abs(b[np.isfinite(b)]).mean() if np.isfinite(b).any() else 0
-    return bool(np.allclose(a, b, rtol=tolerance, atol=tolerance * typical, equal_nan=True))
+    if (is_same := np.array_equal(actual, expected)) or actual.dtype.kind in "biu":
+        return is_same
+    tolerance = 2e-2 if actual.itemsize == 2 else 1e-4
+    actual, expected = actual.astype(np.float64), expected.astype(np.float64)
+    finite = np.abs(expected[np.isfinite(expected)])
+    typical = finite.mean() if finite.size else 0
+    return bool(np.allclose(actual, expected, rtol=tolerance, atol=tolerance * typical, equal_nan=True))

@@ -124,7 +124,7 @@ def test_a_sweep_plots_bytes_occupancy_and_time(notebook):
         "Time on the simulator",
     ]
     sizes = re.findall(r'class="figure"[^>]*>([^<]+)', plot)[:9]
-    assert sizes == ["0.125", "–", "0.25", "0.375", "0.5", "0.75", "1", "1.5", "2"]
+    assert sizes == ["0.12", "–", "0.25", "0.38", "0.5", "0.75", "1", "1.5", "2"]
     assert "TILE = 24: " in plot
 
 
@@ -149,6 +149,11 @@ def test_every_kind_of_parameter_has_a_control(notebook):
         parameters[name].value = value
     assert "T=f32, on=False, scale=2.0, mode='b', f=abs" in notebook.texts[0]
     assert parameters["f"].disabled
+
+
+def test_an_infinite_parameter_is_shown_as_text_since_json_cannot_hold_it(notebook):
+    notebook.run("%%cube\ndef k(x: Array[f32], low: comptime = -np.inf):\n    x[0] = low")
+    assert notebook.controls.parameters["low"].value == "-inf"
 
 
 @pytest.mark.parametrize("cell_id", ["cell-1", None])

@@ -72,3 +72,38 @@ def test_an_autotuned_kernel_is_shown_and_stays_autotuned(notebook):
     x = np.zeros(4, np.float32)
     runpy.run_path("tuned.py")["k"][1](x)
     assert x.tolist() == [1] * 4
+
+
+@pytest.mark.parametrize(
+    ("earlier", "named"),
+    [
+        ("N = 1\ndef f(n=N):\n    return n\nN = 2", "f"),
+        ("%%cube\nT = f32\ndef f(v: T = 1):\n    return v\nT = f64", "f"),
+        ("class C:\n    n = 1\nC.n = 2\ndef f():\n    return C.n", "C"),
+        ("N = 1\nclass C:\n    n = N\nN = 2\nf = lambda: C.n", "C"),
+        (
+            "from dataclasses import dataclass\n@dataclass\nclass C:\n    n: int\n"
+            "    def __post_init__(self):\n        self.n *= 2\nc = C(1)\nf = lambda: c.n",
+            "c",
+        ),
+    ],
+    ids=["default", "annotation", "class changed", "class body", "post_init"],
+)
+def test_a_module_that_would_compute_something_else_is_not_written(notebook, earlier, named):
+    notebook.run(earlier)
+    error = notebook.error("%%cube --export k.py\ndef k(x: Array[f32]):\n    x[0] = f()")
+    assert f"cannot write `{named}`" in str(error)
+    assert not Path("k.py").exists()
+
+
+def test_decorated_functions_enums_and_named_tuples_are_exported(notebook):
+    notebook.run(
+        "import enum, functools, typing\nclass Mode(enum.IntEnum):\n    A = 2\n"
+        "class Pair(typing.NamedTuple):\n    a: int\n    b: int = 5\n"
+        "    def total(self):\n        return self.a + self.b\n"
+        "@functools.cache\ndef size(n, pair=Pair(1)):\n    return n * pair.total()"
+    )
+    notebook.run("%%cube --export k.py\ndef k(x: Array[f32]):\n    x[0] = size(Mode.A.value)")
+    x = np.zeros(1, np.float32)
+    runpy.run_path("k.py")["k"][1, 1](x)
+    assert x[0] == 12

@@ -2,6 +2,7 @@ import textwrap
 
 import numpy as np
 import pytest
+from ipykernel.compiler import XCachingCompiler
 from IPython.core.error import UsageError
 
 from cube_magic import CompileError, KernelFault
@@ -129,8 +130,9 @@ def test_a_helper_in_another_cell_is_followed_and_quoted(notebook):
     assert "cell [6], line 4, in value" in message and "cell [3], line 3, in k" in message
 
 
-def test_a_kernel_as_the_cells_value_is_shown_once(notebook):
-    kernel = notebook.run(f"{CELL}flip")
+@pytest.mark.parametrize("value", ["flip", "flip.inspect()", "flip.compile(x, cube_dim=8)"])
+def test_a_kernel_as_the_cells_value_is_shown_once(notebook, value):
+    kernel = notebook.run(CELL + value)
     assert notebook.pictures == []
     assert notebook.shell.display_formatter.format(kernel)[0]["text/plain"] == PICTURE
 
@@ -227,8 +229,41 @@ def test_another_compilers_decorator_is_named(notebook):
     assert isinstance(error, UsageError) and "remove `@cuda.jit`" in str(error)
 
 
-def test_the_line_magic_alone_says_what_to_write(notebook):
-    assert "%%cube" in str(notebook.error("x = 1\n%cube"))
+@pytest.mark.parametrize("cell", ["x = 1\n%cube", f"import math\n{CELL}", f"%reload_ext cube_magic\n{CELL}"])
+def test_the_magic_below_the_first_line_says_where_it_goes(notebook, cell):
+    assert "must be the first line" in str(notebook.error(cell))
+
+
+@pytest.mark.parametrize(
+    "host",
+    [
+        "def main():\n    flip[1, 8](x)\nmain()",
+        "def main(n=8):\n    flip.on('sim')[1, n](x)",
+        "def show(n=3):\n    print(np.arange(n).tolist())\nshow()",
+        "def reference(y):\n    y[:] = 0\nreference(x)",
+    ],
+)
+def test_functions_for_the_host_are_not_taken_for_kernels(notebook, host):
+    notebook.run(f"%%cube\n{FLIP}x = np.zeros(8, np.float32)\n{host}")
+    assert [text.partition(":")[0] for text in notebook.texts] == ["flip"]
+    assert "`" not in notebook.printed
+    notebook.run(f"%%cube --quiet\n{host}")
+
+
+def test_names_in_a_line_magic_are_imported_too(notebook):
+    assert notebook.run("%%cube\n%time n = cdiv(9, 2)\nn") == 5
+
+
+def test_a_helper_in_a_plain_cell_is_quoted_by_that_cells_number(notebook, monkeypatch):
+    monkeypatch.setattr(notebook.shell.compile, "get_code_name", XCachingCompiler().get_code_name)
+    notebook.run("def value(v):\n    return missing")
+    error = notebook.error("%%cube\ndef k(x: Array[i32]):\n    x[0] = value(x[0])")
+    assert "cell [2], line 2, in value" in str(error)
+
+
+def test_a_cell_that_reloads_the_extension_stops_steering_launches(notebook):
+    notebook.run(f"%%cube --check\n{FLIP}%reload_ext cube_magic")
+    assert notebook.run(f"{LAUNCH}flip.latest.where") == "the simulator"
 
 
 def test_reloading_leaves_one_set_of_hooks_and_unloading_none(notebook):
