@@ -22,8 +22,8 @@ class Card:
 
 
 def cards(picture: Picture) -> tuple[Card, ...]:
-    head = picture.headline
-    return _kernel(head), _memory(head, len(picture.tiles)), _occupancy(head), _limit(head)
+    head, buffers = picture.headline, sum(tile.size > 0 for tile in picture.tiles)
+    return _kernel(head), _memory(head, buffers), _occupancy(head), _limit(head)
 
 
 def _kernel(head: Headline) -> Card:

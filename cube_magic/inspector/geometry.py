@@ -73,16 +73,17 @@ def label_rows(picture: Picture, tile: Tile) -> list[Life]:
 
 def margin_labels(picture: Picture) -> list[tuple[str, str]]:
     """For each row, a class and a text: its barrier, or the live bytes where they change."""
-    labels, shown, written = [], 0, count(1)
+    labels, shown, written = [], "", count(1)
     for position, (row, live) in enumerate(zip(picture.rows, picture.live_bytes())):
         if row.barrier:
             text = f"barrier {next(written)}" if row.barrier is Barrier.WRITTEN else row.barrier.value
             labels.append((row.barrier.value, text))
         elif picture.peak and position == picture.peak.row:
-            labels.append(("peak", words.rounded(shown := picture.peak.size)))
+            labels.append(("peak", shown := words.rounded(picture.peak.size)))
         else:
-            labels.append(("", words.rounded(live) if live and live != shown else ""))
-            shown = live
+            text = words.rounded(live) if live else ""
+            labels.append(("", text * (text != shown)))
+            shown = text
     return labels
 
 

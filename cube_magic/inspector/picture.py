@@ -83,7 +83,7 @@ class Tile:
         return self.offset + self.size
 
 
-NoteKind = Literal["error", "finding", "warning", "advice", "note"]
+NoteKind = Literal["finding", "warning", "advice", "note"]
 
 
 @dataclass(frozen=True)

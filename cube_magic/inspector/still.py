@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import groupby, starmap
 
 from cube_magic.inspector import words
 from cube_magic.inspector.cards import Card, cards
@@ -89,27 +89,29 @@ class _Still:
             yield tag(
                 "pattern", "", stripes, id=f"h{index}", width=8, height=8, patternUnits="userSpaceOnUse"
             )
-        yield (
-            self.tile(tile, index % COLOURS) for index, tile in enumerate(self.picture.tiles) if tile.lives
-        )
+        tiles = [(tile, index % COLOURS) for index, tile in enumerate(self.picture.tiles) if tile.lives]
+        yield tag("g", "", starmap(self.hatching, tiles), stroke_opacity=0.3), starmap(self.tile, tiles)
         if head.excess:
             x = round(self.x(head.target.max_shared_per_cube))
             area = {"x": x, "y": _TOP, "height": self.bottom - _TOP, "fill": "#c33838"}
             yield tag("rect", width=self.right - x, opacity=0.1, **area), tag("rect", width=2, **area)
             yield tag("text", "end bad", "limit", x=x - 5, y=_TOP + 15)
 
-    def tile(self, tile: Tile, hue: int) -> Markup:
+    def extent(self, tile: Tile) -> tuple[float, float]:
         x = self.x(tile.offset) + 1.5
-        width = max(1, self.x(tile.end) - x - 1)
+        return x, max(1, self.x(tile.end) - x - 1)
 
-        def box(top: float, height: float, **paint: object) -> Markup:
-            return tag("rect", x=x, y=self.y(top), width=width, height=round(height * _ROW), rx=5, **paint)
+    def box(self, tile: Tile, top: float, height: float, **paint: str) -> Markup:
+        x, width = self.extent(tile)
+        return tag("rect", x=x, y=self.y(top), width=width, height=round(height * _ROW), rx=5, **paint)
 
-        held = [
-            box(*held_extent(self.picture, life), fill=f"url(#h{hue})", stroke_opacity=0.3)
-            for life in tile.held
-        ]
-        lives = [box(life.first, len(life.rows), fill=_tint(_HUES[hue])) for life in tile.lives]
+    def hatching(self, tile: Tile, hue: int) -> Content:
+        extents = (held_extent(self.picture, life) for life in tile.held)
+        return [self.box(tile, y, rows, fill=f"url(#h{hue})", stroke=_HUES[hue]) for y, rows in extents]
+
+    def tile(self, tile: Tile, hue: int) -> Content:
+        x, width = self.extent(tile)
+        lives = [self.box(tile, life.first, len(life.rows), fill=_tint(_HUES[hue])) for life in tile.lives]
         dots = [
             tag(
                 "circle",
@@ -120,12 +122,7 @@ class _Still:
             )
             for row in sorted(tile.reads | tile.writes)
         ]
-        return tag(
-            "g",
-            "",
-            tag("g", "", held, lives, dots, stroke=_HUES[hue], fill=_HUES[hue]),
-            self.label(tile, x, width),
-        )
+        return tag("g", "", lives, dots, stroke=_HUES[hue], fill=_HUES[hue]), self.label(tile, x, width)
 
     def label(self, tile: Tile, x: float, width: float) -> Content:
         room = label_rows(self.picture, tile)[0]
@@ -174,6 +171,8 @@ class _Still:
         notes = self.picture.notes[:_MOST_NOTES]
         texts = [("", self.picture.peak.sentence)] if self.picture.peak else []
         texts += [(note.kind, ": ".join(filter(None, [note.place, note.message]))) for note in notes]
+        if left_out := len(self.picture.notes) - len(notes):
+            texts.append(("", f"And {words.counted(left_out, 'more note')}."))
         for kind, text in texts:
             yield from ((kind, line) for line in textwrap.wrap(text.replace("`", ""), 165))
 

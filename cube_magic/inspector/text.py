@@ -15,12 +15,7 @@ def render(picture: Picture) -> str:
     lines = [f"{head.name}: {', '.join([cube, *head.comptime])}", _summary(picture), *_table(picture)]
     added = [row for row in picture.rows if row.barrier is Barrier.ADDED]
     lines += [f"barrier added on line {row.line}: {row.text}" for row in added]
-    lines += [
-        ": ".join(filter(None, [note.kind, note.place, note.message]))
-        for note in picture.notes
-        # Advice and the limit depend on the GPU.
-        if note.kind not in ("advice", "error")
-    ]
+    lines += [": ".join(filter(None, [note.kind, note.place, note.message])) for note in picture.notes]
     return printable("\n".join(lines))
 
 

@@ -1,14 +1,15 @@
 """Geometry, words and markup, from data made by hand."""
 
+import re
 from dataclasses import replace
 
 import pytest
 
-from cube_magic.inspector import words
+from cube_magic.inspector import still, words
 from cube_magic.inspector.cards import cards
-from cube_magic.inspector.geometry import Scale, label_rows, shortened
+from cube_magic.inspector.geometry import Scale, label_rows, margin_labels, shortened
 from cube_magic.inspector.markup import prose, tag
-from cube_magic.inspector.picture import Barrier, Headline, Life, Picture, Row, Tile, Token
+from cube_magic.inspector.picture import Barrier, Headline, Life, Note, Picture, Row, Tile, Token
 from cube_magic.inspector.survey.history import history
 from cube_magic.targets import TARGETS
 
@@ -60,6 +61,20 @@ def test_the_scale_is_linear_until_a_buffer_would_vanish():
 def test_bytes_taken_in_turn_on_one_row_count_once():
     tiles = Tile("a", "", 0, 100, (Life(0, 1),)), Tile("b", "", 50, 100, (Life(1, 2),))
     assert picture(*tiles, rows=4).live_bytes() == [100, 150, 100, 0]
+
+
+def test_the_margin_repeats_no_figure_and_an_unused_buffer_is_not_counted():
+    tiles = Tile("a", "", 0, 1030, (Life(0, 2),)), Tile("b", "", 1030, 4, (Life(1, 1),)), Tile("c", "", 0, 0)
+    shown = picture(*tiles, rows=3)
+    assert [text for _, text in margin_labels(shown)] == ["1.0 KiB", "", ""]
+    assert cards(shown)[1].details[0].startswith("2 buffers")
+
+
+def test_the_still_picture_hides_no_life_under_hatching_and_counts_the_notes_left_out():
+    tiles = Tile("a", "", 0, 64, (Life(0, 2),)), Tile("b", "", 0, 64, (Life(4, 5),), held=(Life(2, 5),))
+    svg = still.render(replace(picture(*tiles), notes=(Note("warning", "!"),) * 8))
+    assert re.findall(r'rx="5" fill="(.)', svg) == ["u", "#", "#"]
+    assert "And 2 more notes." in svg
 
 
 def test_a_label_keeps_clear_of_barriers():

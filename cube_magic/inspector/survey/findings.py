@@ -15,7 +15,7 @@ def notes(report: Report, listing: Listing) -> Iterator[Note]:
     for finding in report.findings:
         rows = tuple(sorted({listing.row_of(span) for span in finding.spans}))
         times = f" It happened {finding.count:,} times." * (finding.count > 1)
-        message = finding.message[0].upper() + finding.message[1:] + times
+        message = finding.message[0].upper() + finding.message[1:].removesuffix(".") + "." + times
         yield Note("finding", message, rows, place(finding.spans[-1]), finding.kind)
     for row, traffic in _worst_by_row(report, listing).items():
         if traffic.ways > 1:

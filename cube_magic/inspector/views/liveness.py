@@ -26,7 +26,10 @@ def render(picture: Picture, locals_: Sequence[Variable]) -> Markup:
         if tile.lives
     ]
     lanes += [("varies" if v.divergent else "uniform", v.name, v.type, v.lives) for v in shown]
-    names = [tag("span", classes, name, title=f"{name}: {kind}") for classes, name, kind, _ in lanes]
+    names = [
+        tag("span", classes, words.clipped(name, 12), title=f"{name}: {kind}")
+        for classes, name, kind, _ in lanes
+    ]
     bars = [_lane(classes, f"{name}: {kind}", lives) for classes, name, kind, lives in lanes]
     rows = [tag("div", "row", source(row)) for row in picture.rows]
     head = tag("div", "head", tag("span", "", "Source"), tag("div", "lanes", names))

@@ -11,13 +11,6 @@ from cube_magic.inspector.markup import Content, Markup, join, prose, tag, varia
 from cube_magic.inspector.picture import Life, Note, Picture, Tile
 from cube_magic.inspector.views.source import source, width_of
 
-_NOTE_TITLES = {
-    "error": "Too big",
-    "finding": "Finding",
-    "warning": "Warning",
-    "advice": "Advice",
-    "note": "Note",
-}
 _MOST_NOTES = 12
 _TAG_WIDTH = 14
 
@@ -55,7 +48,7 @@ def notes(shown: tuple[Note, ...]) -> Content:
         tag(
             "div",
             f"note {note.kind}",
-            tag("strong", "", note.tag.capitalize() if note.kind == "finding" else _NOTE_TITLES[note.kind]),
+            tag("strong", "", (note.tag if note.kind == "finding" else note.kind).capitalize()),
             tag("span", "", tag("em", "", note.place) if note.place else None, prose(note.message)),
         )
         for note in shown
