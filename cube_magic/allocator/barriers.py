@@ -11,6 +11,7 @@ from cube_magic.allocator.conflicts import Conflicts, find_conflicts
 from cube_magic.allocator.packing import Layout
 from cube_magic.allocator.packing.problem import members
 from cube_magic.allocator.timeline import Timeline
+from cube_magic.allocator.waits import Waits
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import Op
 
@@ -49,12 +50,13 @@ def choose_barriers(
 
 
 def _safe_sites(timeline: Timeline) -> list[Op]:
-    """The `free`s where no unit can be waiting at an unproved barrier, which ours would release too early."""
+    """The `free`s where a barrier can neither hang the cube nor release an unproved one too early."""
     sites = [op for op in timeline.ends if op.kind is ops.FREE]
-    if not sites or not timeline.unproved_barriers:
-        return sites
-    waiting = timeline.flow.spread(dict.fromkeys(timeline.unproved_barriers, 1), timeline.walls())
-    return [site for site in sites if not waiting[site]]
+    if not sites:
+        return []
+    waits = Waits(timeline)
+    unproved = timeline.flow.spread(dict.fromkeys(timeline.unproved_barriers, 1), timeline.walls())
+    return [site for site in sites if not unproved[site] and not waits.crosses(site)]
 
 
 def _sides(timeline: Timeline, sites: list[Op], *, backward: bool) -> list[_Side]:

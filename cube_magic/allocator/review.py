@@ -6,14 +6,16 @@ from collections.abc import Iterator
 
 from cube_magic.allocator.pending import review_hopper
 from cube_magic.allocator.stale import refuse_stale_references
+from cube_magic.allocator.teams import split_teams
 from cube_magic.allocator.timeline import Timeline
-from cube_magic.allocator.wording import listed, place
+from cube_magic.allocator.waits import Waits
+from cube_magic.allocator.wording import listed, place, why_divergent
 from cube_magic.analysis.uniformity import Uniformity
 from cube_magic.diagnostics import CompileError, Diagnostic
 from cube_magic.ir import ops
+from cube_magic.ir.hopper import shared_references
 from cube_magic.ir.memory import Buffer
 from cube_magic.ir.nodes import Kernel, Op
-from cube_magic.ir.types import Space
 
 _REVIEWED = frozenset({ops.SHARED, ops.FREE, ops.BARRIER}) | ops.MATRIX_OPS | ops.HOPPER_OPS
 _SAY_UNIFORM = "If it is the same in every unit, say so with `uniform(...)`."
@@ -30,12 +32,7 @@ def review(kernel: Kernel) -> list[Diagnostic]:
             raise _bad_free(timeline, op)
     _refuse_unwritten_reads(timeline)
     review_hopper(kernel, timeline.uniformity)
-    warnings = [
-        *_unproved_barriers(timeline),
-        *_split_planes(timeline.uniformity),
-        *_split_groups(timeline.uniformity),
-        *_unparted_lives(timeline),
-    ]
+    warnings = [*_unproved_barriers(timeline), *split_teams(timeline.uniformity), *_unparted_lives(timeline)]
     return list(dict.fromkeys(warnings))
 
 
@@ -65,84 +62,34 @@ def _unproved_barriers(timeline: Timeline) -> Iterator[Diagnostic]:
         yield Diagnostic(barrier.span, f"Not every unit may reach this `sync_cube()`: {why}. {_SAY_UNIFORM}")
 
 
-def _split_planes(uniformity: Uniformity) -> Iterator[Diagnostic]:
-    """Matrix ops need every lane, even of units that have returned."""
-    matrix_ops = [op for op in uniformity.flow.walk() if op.kind in ops.MATRIX_OPS | ops.NAMED_OPS]
-    if not matrix_ops:
-        return
-    exits = [op for op in uniformity.flow.walk() if op.kind is ops.RETURN and uniformity.plane_parted_by(op)]
-    passed = uniformity.flow.spread({op: 1 << number for number, op in enumerate(exits)}, {})
-    told = set()
-    for op in matrix_ops:
-        branch = uniformity.plane_parted_by(exits[passed[op].bit_length() - 1] if passed[op] else op)
-        if branch and branch not in told:
-            told.add(branch)
-            what = "barrier" if op.kind in ops.NAMED_OPS else "matrix operation"
-            message = (
-                f"All the units of a plane must run this {what} together, but "
-                f"{_why_divergent(uniformity, branch)}. Branch on `PLANE_POS`, or guard only the accesses."
-            )
-            yield Diagnostic(op.span, message)
-
-
-def _split_groups(uniformity: Uniformity) -> Iterator[Diagnostic]:
-    together = [op for op in uniformity.flow.walk() if op.kind in ops.GROUP_OPS]
-    for branch, op in {uniformity.group_parted_by(op): op for op in reversed(together)}.items():
-        if branch:
-            message = (
-                f"All four planes of a group must run `{op.kind}` together, but "
-                f"{_why_divergent(uniformity, branch)}. Branch on `PLANE_POS // 4`."
-            )
-            yield Diagnostic(op.span, message)
-
-
 def _why_parted(uniformity: Uniformity, op: Op) -> str:
     branch = uniformity.parted_by(op)
     assert branch is not None
-    return _why_divergent(uniformity, branch)
-
-
-def _why_divergent(uniformity: Uniformity, branch: Op) -> str:
-    origin = next(filter(None, map(uniformity.origin, branch.operands[:3])), branch)
-    statement = branch.span.source.text_of(branch.span.line).strip()
-    what = "the number of passes of" if branch.kind is ops.FOR else "the condition"
-    return (
-        f"{what} `{branch.span.text or statement}` on {place(branch.span)} can differ between units, "
-        f"since it depends on {_describe(origin)}"
-    )
-
-
-def _describe(origin: Op) -> str:
-    if origin.kind is ops.UNIT_POS:
-        return "the unit's position"
-    if origin.kind is ops.LOAD and origin.operands[0].type is Space.SHARED:
-        return f"a read on {place(origin.span)} that no proved barrier parts from a write to that buffer"
-    if origin.kind is ops.LOAD:
-        return f"a read on {place(origin.span)} of an array that the kernel also writes"
-    if origin.regions:
-        return f"a value that is set under the divergent branch on {place(origin.span)}"
-    return f"the result of `{origin.kind}` on {place(origin.span)}"
+    return why_divergent(uniformity, branch)
 
 
 # --- Contents that are not there
 
 
 def _refuse_unwritten_reads(timeline: Timeline) -> None:
+    reads = [(op, timeline.candidates(source)) for op in timeline.reads for source in shared_references(op)]
     written = timeline.flow.spread(timeline.writes, timeline.ends)
-    unwritten = [op for op, buffers in timeline.reads.items() if not buffers & written[op]]
+    unwritten = [(read, buffers) for read, buffers in reads if not buffers & written[read]]
     if not unwritten:
         return
     flow = timeline.uniformity.flow_with_else_first()
     written = flow.spread(timeline.writes, timeline.ends)
+    waits, below = Waits(timeline), timeline.flow.spread(timeline.writes, timeline.walls(), backward=True)
     used = {operand for op in flow.walk() for operand in op.operands}
-    for read in unwritten:
+    for read, buffers in unwritten:
+        has_waited = waits.crosses(read) and read.kind not in ops.ATOMICS
+        reaching = written.get(read, 0) | (below[read] if has_waited else 0)
         only_writes = read.kind is ops.ATOMIC_EXCHANGE and read.result not in used
-        if not timeline.reads[read] & written.get(read, 0) and not only_writes:
-            raise _unwritten(timeline, read)
+        if not buffers & reaching and not only_writes:
+            raise _unwritten(timeline, read, buffers)
 
 
-def _unwritten(timeline: Timeline, read: Op) -> CompileError:
-    buffers = timeline.reads[read]
+def _unwritten(timeline: Timeline, read: Op, buffers: int) -> CompileError:
     names = _names(timeline.named(buffers))
     for op in timeline.flow.reachable(
         read, lambda op: bool(timeline.ends.get(op, 0) & buffers), backward=True

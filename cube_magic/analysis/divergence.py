@@ -60,11 +60,11 @@ class Divergence:
         """For a divergent `if`, the arm whose units just leave the kernel. The other arm has all the rest."""
         self.resumes: dict[Op, list[Rejoin]] = {}
         """For a jump that not all units take, the places where the others wait."""
+        self.positions = Positions(kernel, kernel.plane_dim if plane else units or kernel.units)
 
         self._candidates = candidates
         self._racing = racing
         self._own_result = _OWN_RESULT - _PLANE_WIDE if plane else _OWN_RESULT
-        self._positions = Positions(kernel, kernel.plane_dim if plane else units or kernel.units)
         self._varying_locals: dict[Referent, Op] = {}
         self._depth: dict[Rejoin, int] = {}
         self._arrivals: dict[Rejoin, dict[Rejoin, Op]] = {}
@@ -112,7 +112,7 @@ class Divergence:
         return None if kind in _LOSSY and self._agree_after_all(op) else origin
 
     def _agree_after_all(self, op: Op) -> bool:
-        return self._positions.agree_on(op.result) or self._positions.agree_on_quotient(op, self.varying)
+        return self.positions.agree_on(op.result) or self.positions.agree_on_quotient(op, self.varying)
 
     def _first_origin(self, values: Iterable[Value]) -> Op | None:
         for value in values:
@@ -200,7 +200,7 @@ class Divergence:
         (body,) = loop.regions
         if origin := self._first_origin((start, step)):
             self._vary(body.args[:1], origin)
-        if self._first_origin((start, stop, step)) and not self._positions.agree_on_passes(loop):
+        if self._first_origin((start, stop, step)) and not self.positions.agree_on_passes(loop):
             self.divergent.add(loop)
             self._vary(loop.results, loop)
             self._arrive(body, {loop: loop})

@@ -7,12 +7,13 @@ plane is answered by trying, in whatever form the optimizer has left it.
 from __future__ import annotations
 
 from collections.abc import Container
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from cube_magic.ir import ops
-from cube_magic.ir.nodes import Constant, Kernel, Op, Value
+from cube_magic.ir.nodes import Constant, Kernel, Op, Region, Value
 from cube_magic.ir.types import Scalar
 
 Numbers = np.ndarray[Any, Any]
@@ -25,6 +26,7 @@ class Positions:
     """Compares units in groups of `group` neighbours: planes, or the whole cube."""
 
     def __init__(self, kernel: Kernel, group: int) -> None:
+        self._kernel = kernel
         units = np.arange(kernel.units)
         x, y, _ = kernel.cube_dim
         self._axes = (units % x, units // x % y, units // (x * y))
@@ -59,6 +61,30 @@ class Positions:
             elif term in varying or not _is_multiple(term, group, _DEEPEST):
                 return False
         return self._agree(np.asarray(position // group))
+
+    def teams_at(self, op: Op) -> set[int]:
+        """The first unit of each group of neighbours from which some unit may get to `op`."""
+        return set(self._leaders[self._present[op]].tolist())
+
+    @cached_property
+    def _present(self) -> dict[Op, Numbers]:
+        """For each op, a mask of the units that no branch on their positions keeps from it."""
+        present: dict[Op, Numbers] = {}
+        nobody = np.zeros(self._kernel.units, bool)
+
+        def follow(region: Region, here: Numbers) -> Numbers:
+            for op in region.ops:
+                present[op] = here
+                if op.kind is ops.IF:
+                    taken = self._numbers(op.operands[0])
+                    then, otherwise = (here, here) if taken is None else (here & taken, here & ~taken)
+                    here = follow(op.regions[0], then) | follow(op.regions[1], otherwise)
+                elif op.regions:
+                    follow(op.regions[0], here)
+            return here if region.terminator.kind is ops.YIELD else nobody
+
+        follow(self._kernel.body, ~nobody)
+        return present
 
     def _agree(self, numbers: Numbers) -> bool:
         return numbers.ndim == 0 or numbers.tobytes() == numbers[self._leaders].tobytes()

@@ -50,7 +50,7 @@ class Uniformity:
         return value not in self._cube.varying
 
     def is_plane_uniform(self, value: Value) -> bool:
-        return value not in self._plane.varying
+        return value not in self.planes.varying
 
     def is_divergent(self, op: Op) -> bool:
         """Whether units of a cube may take different arms of an `if`, or different jumps of a loop or block.
@@ -59,29 +59,17 @@ class Uniformity:
         """
         return op in self._cube.divergent
 
-    def splits_plane(self, op: Op) -> bool:
-        """As `is_divergent`, for the units of one plane."""
-        return op in self._plane.divergent
-
     def is_proved(self, op: Op) -> bool:
         """Whether every unit that has not left the kernel reaches `op`, in the same pass."""
         return not self._cube.away[op]
 
     def is_proved_in_plane(self, op: Op) -> bool:
         """As `is_proved`, for the units of one plane."""
-        return not self._plane.away[op]
+        return not self.planes.away[op]
 
     def parted_by(self, op: Op) -> Op | None:
         """The `if` or `for` that may keep some units from `op`."""
         return next(iter(self._cube.away[op].values()), None)
-
-    def plane_parted_by(self, op: Op) -> Op | None:
-        """As `parted_by`, for the units of one plane."""
-        return next(iter(self._plane.away[op].values()), None)
-
-    def group_parted_by(self, op: Op) -> Op | None:
-        """As `parted_by`, for a group of four planes."""
-        return next(iter(self._group.away[op].values()), None)
 
     def origin(self, value: Value) -> Op | None:
         """Where a value's differences began: a position, atomic, plane op, load or divergent branch."""
@@ -97,14 +85,16 @@ class Uniformity:
         return cube_flow(self.kernel, self._cube, else_first=True)
 
     @cached_property
-    def _plane(self) -> Divergence:
+    def planes(self) -> Divergence:
+        """How the units of one plane may differ."""
         plane = Divergence(self.kernel, self.referents, self._racing, plane=True)
         while self._find_racing_shared_loads(plane):
             plane = Divergence(self.kernel, self.referents, self._racing, plane=True)
         return plane
 
     @cached_property
-    def _group(self) -> Divergence:
+    def groups(self) -> Divergence:
+        """How those of one group of four planes may."""
         racing = {*self._racing, *self._loads[Space.SHARED]}
         return Divergence(self.kernel, self.referents, racing, plane=False, units=GROUP)
 

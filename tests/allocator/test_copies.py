@@ -1,8 +1,8 @@
-"""Asynchronous copies hold their buffers until they are complete, and matrix ops need whole planes."""
+"""Asynchronous copies hold their buffers until they are complete."""
 
 import pytest
 
-from tests.allocator.programs import compile_source, line_of, source_of
+from tests.allocator.programs import compile_source, source_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::cube_magic.CompileWarning")
 
@@ -64,23 +64,3 @@ def test_a_copy_that_outlasts_its_life_is_warned_of():
 def test_a_copy_raises_alignment():
     program = "(A = SharedMemory(i32, 1024)) (V = Vector[i32, 4]) (copy_async(A.view(V)[u], out.view(V)[u]))"
     assert compile_source(source_of(program)).allocation.layout["A"].align == 16
-
-
-@pytest.mark.parametrize(
-    ("program", "condition"),
-    [
-        ("if (u < n) { PRODUCT }", "u < n"),
-        ("if (u >= 40) { return } PRODUCT", "u >= 40"),
-        ("for { PRODUCT if (u == n) { return } }", "u == n"),
-        ("if (PLANE_POS < n) { PRODUCT }", None),
-        ("if (ABSOLUTE_POS // PLANE_DIM >= n) { return } PRODUCT", None),
-        ("PRODUCT if (u < n) { return } (out[u] = 1)", None),
-    ],
-)
-def test_a_matrix_op_in_a_split_plane_is_warned_of(program, condition):
-    source = source_of(program.replace("PRODUCT", "(PRODUCT)"))
-    source = source.replace("PRODUCT", "f = Fragment(f16, (16, 16), n); g = mma(f, f.T, f32(f))")
-    warnings = compile_source(source).warnings
-    assert [(w.line, f"`{condition}`" in w.message) for w in warnings] == [
-        (line_of(source, "mma"), True)
-    ] * bool(condition)

@@ -2,7 +2,6 @@
 
 from cube_magic.analysis.liveness import Liveness
 from cube_magic.analysis.references import referents, written_arrays
-from cube_magic.analysis.uniformity import Uniformity
 from cube_magic.ir import ops
 from cube_magic.ir.parser import parse_kernel
 
@@ -54,16 +53,13 @@ def test_references_that_are_swapped_stand_for_both():
     assert sorted(names(written_arrays(kernel))) == ["a", "b"]
 
 
-def test_what_is_alive_across_a_barrier_in_a_loop():
-    kernel = parse_kernel(SWAPPING)
+def alive_after(kernel, op):
     liveness = Liveness(kernel)
-    assert names(liveness.after(find(kernel, ops.BARRIER))) == ["c", "n", "u", "kept", "i", "src", "dst", "v"]
-    assert "v" not in names(liveness.before(find(kernel, ops.LOAD)))
-    assert liveness.before(kernel.body.ops[0]) == ()
+    return set(names(liveness.live_out(next(block for block in liveness.flow.blocks if op in block.ops))))
 
 
-def test_in_lockstep_a_value_is_kept_for_the_other_arm():
+def test_what_is_alive_in_a_loop():
     kernel = parse_kernel(SWAPPING)
-    store = find(kernel, ops.STORE)
-    assert "v" not in names(Liveness(kernel).after(store))
-    assert "v" in names(Liveness(kernel, Uniformity(kernel).flow).after(store))
+    in_every_pass = {"c", "n", "u", "kept", "i", "src", "dst"}
+    assert alive_after(kernel, find(kernel, ops.BARRIER)) == in_every_pass | {"v"}
+    assert alive_after(kernel, find(kernel, ops.STORE)) == in_every_pass

@@ -27,9 +27,13 @@ def scope_of_last_branch(uniformity):
     *_, branch = (op for op in uniformity.kernel.walk() if op.kind is ops.IF)
     (condition,) = branch.operands
     assert uniformity.is_divergent(branch) != uniformity.is_uniform(condition)
-    assert uniformity.splits_plane(branch) != uniformity.is_plane_uniform(condition)
+    assert (branch in uniformity.planes.divergent) != uniformity.is_plane_uniform(condition)
     return (
-        "cube" if uniformity.is_uniform(condition) else "unit" if uniformity.splits_plane(branch) else "plane"
+        "cube"
+        if uniformity.is_uniform(condition)
+        else "unit"
+        if (branch in uniformity.planes.divergent)
+        else "plane"
     )
 
 

@@ -1,0 +1,60 @@
+"""Where one unit may be waiting for another, by some means other than `sync_cube()`.
+
+The signal that ends such a wait can stand later in the text, with no proved barrier between the two. A new
+barrier there would hang the cube, and a write there can come before a read that stands above it.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from cube_magic.allocator.timeline import Timeline
+from cube_magic.analysis.references import READS, WRITES
+from cube_magic.ir import ops
+from cube_magic.ir.nodes import Op
+
+_WAITS = ops.ATOMICS & READS | {ops.BARRIER_WAIT, ops.NAMED_SYNC, ops.SET_REGISTERS}
+_SIGNALS = ops.ATOMICS & WRITES | ops.NAMED_OPS | {ops.BARRIER_ARRIVE, ops.TILE_LOAD, ops.SET_REGISTERS}
+
+# What a wait and its signal have in common, as a bitset: one of these, or above them a shared buffer.
+_NAMED_BARRIER, _REGISTERS, _GLOBAL_MEMORY, _FIRST_BUFFER = 1, 2, 4, 8
+
+
+class Waits:
+    def __init__(self, timeline: Timeline) -> None:
+        self._timeline = timeline
+        self._uniformity = timeline.uniformity
+
+    def crosses(self, op: Op) -> bool:
+        """Whether a unit may be waiting above `op` for a signal that another gives at it, or below it."""
+        return op in self._crossed
+
+    @cached_property
+    def _crossed(self) -> set[Op]:
+        flow, walls = self._uniformity.flow, self._timeline.walls()
+        waits = {op: self._channel(op) for op in flow.walk() if op.kind in _WAITS and self._can_lag(op)}
+        if not waits:
+            return set()
+        signals = {op: self._channel(op) for op in flow.walk() if op.kind in _SIGNALS}
+        above, below = flow.spread(waits, walls), flow.spread(signals, walls, backward=True)
+        return {op for op in flow.walk() if op not in walls and above[op] & (below[op] | signals.get(op, 0))}
+
+    def _channel(self, op: Op) -> int:
+        if op.kind in ops.NAMED_OPS:
+            return _NAMED_BARRIER
+        if op.kind is ops.SET_REGISTERS:
+            return _REGISTERS
+        reference = op.operands[4 if op.kind is ops.TILE_LOAD else 0]
+        return self._timeline.candidates(reference) * _FIRST_BUFFER or _GLOBAL_MEMORY
+
+    def _can_lag(self, wait: Op) -> bool:
+        """Whether some units may still be held here when others have gone on."""
+        if wait.kind in ops.ATOMICS:
+            return wait in self._in_while_loops
+        is_alike = self._uniformity.is_proved(wait) and all(map(self._uniformity.is_uniform, wait.operands))
+        return not (wait.kind is ops.BARRIER_WAIT and is_alike)
+
+    @cached_property
+    def _in_while_loops(self) -> set[Op]:
+        loops = (op for op in self._uniformity.kernel.walk() if op.kind is ops.LOOP)
+        return {op for loop in loops for op in loop.regions[0].walk()}
