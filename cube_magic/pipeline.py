@@ -14,9 +14,9 @@ from cube_magic.allocator.review import review
 from cube_magic.diagnostics import Diagnostic
 from cube_magic.frontend import Dependencies, translate
 from cube_magic.ir import ops
-from cube_magic.ir.hopper import require_hopper
+from cube_magic.ir.hopper import NAMED_BARRIERS, require_hopper
 from cube_magic.ir.memory import Param
-from cube_magic.ir.nodes import Kernel, Op
+from cube_magic.ir.nodes import Constant, Kernel, Op
 from cube_magic.ir.rewrite import expand
 from cube_magic.ir.types import I32, Scalar
 from cube_magic.ir.verifier import verify
@@ -63,6 +63,14 @@ class Compiled:
     allocation: Allocation
     warnings: tuple[Diagnostic, ...]
     dependencies: Dependencies
+
+    @property
+    def barriers(self) -> int:
+        """How many the hardware sets aside for a cube: up to the highest number that the kernel may name."""
+        numbers = (op.operands[0] for op in self.kernel.walk() if op.kind in ops.NAMED_OPS)
+        return max(
+            (int(n.number) + 1 if isinstance(n, Constant) else NAMED_BARRIERS for n in numbers), default=1
+        )
 
 
 Observer = Callable[[str, Kernel], None]

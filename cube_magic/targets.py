@@ -12,8 +12,10 @@ from typing import Literal
 
 KIB = 1024
 SHARED_WITHOUT_OPT_IN = 48 * KIB
+_BARRIERS_PER_MULTIPROCESSOR = 64
+"""On sm_90, the only target on which a kernel can use more than one."""
 
-Limit = Literal["cube size", "shared memory", "registers"]
+Limit = Literal["cube size", "shared memory", "registers", "barriers"]
 
 
 @dataclass(frozen=True)
@@ -95,15 +97,16 @@ class Occupancy:
     fraction: float
     """Resident planes, over the most that the multiprocessor holds."""
     limited_by: Limit
-    """What holds `cubes` down. Of several, the first of: cube size, shared memory, registers."""
+    """What holds `cubes` down. Of several, the first of: cube size, shared memory, registers, barriers."""
 
 
 def occupancy(
-    target: Target, units_per_cube: int, shared_bytes: int, registers: int | None = None
+    target: Target, units_per_cube: int, shared_bytes: int, registers: int | None = None, barriers: int = 1
 ) -> Occupancy:
     """The driver's `cuOccupancyMaxActiveBlocksPerMultiprocessor`, with the default split of L1.
 
     `registers` counts those of one unit. Where it is not known, registers are taken to limit nothing.
+    `barriers` counts the cube's own and its named ones.
     """
     if units_per_cube < 1:
         raise ValueError(f"a cube needs at least one unit, not {units_per_cube}")
@@ -118,6 +121,7 @@ def occupancy(
         allowed["shared memory"] = target.shared_per_multiprocessor // shared
     if registers:
         allowed["registers"] = _planes_by_registers(target, registers) // planes
+    allowed["barriers"] = _BARRIERS_PER_MULTIPROCESSOR // barriers
 
     limit = min(allowed, key=allowed.__getitem__)
     fraction = allowed[limit] * planes / target.max_planes_per_multiprocessor

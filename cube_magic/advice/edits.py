@@ -94,13 +94,29 @@ class Statement:
     def indentation(self) -> str:
         return indentation(self.span.source.text_of(self.span.line))
 
+    @property
+    def is_alone(self) -> bool:
+        """Whether no other statement follows it on its last line, after a semicolon."""
+        rest = self.span.source.text_of(self.last_line).encode()[self.node.end_col_offset :]
+        return not rest.partition(b"#")[0].strip(b"; \t")
+
     def holds(self, span: Span) -> bool:
-        return any(
-            frame.source is self.span.source
-            and self.span.line <= frame.line <= self.last_line
-            and frame.caller == self.span.caller
-            for frame in span.chain()
-        )
+        return any(frame.caller == self.span.caller for frame in self.frames_of(span))
+
+    def frames_of(self, span: Span) -> Iterator[Span]:
+        """Of a place and the calls that led to it, those that lie in these lines, in any call of their function."""
+        lines = range(self.span.line, self.last_line + 1)
+        return (frame for frame in span.chain() if frame.source is self.span.source and frame.line in lines)
+
+    def names_bound_until(self, last_line: int) -> set[str]:
+        """Those that its function assigns below this statement, down to that line."""
+        tree = _parse(self.span.source)
+        names = (node for node in (ast.walk(tree) if tree else ()) if isinstance(node, ast.Name))
+        return {
+            name.id
+            for name in names
+            if self.last_line < name.lineno <= last_line and not isinstance(name.ctx, ast.Load)
+        }
 
     def insert_above(self, *lines: str) -> Edit:
         return Edit(self.span.source, self.span.line, tuple(self.indentation + line for line in lines))

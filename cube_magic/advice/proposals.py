@@ -5,17 +5,20 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 from cube_magic.advice.edits import Edit, Statement, statements_in_frame, statements_round
 from cube_magic.allocator.allocation import Allocation
 from cube_magic.allocator.conflicts import Conflicts
 from cube_magic.allocator.packing import pack
+from cube_magic.allocator.waits import Waits
 from cube_magic.allocator.wording import place
 from cube_magic.diagnostics import Span
 from cube_magic.ir import ops
+from cube_magic.ir.hopper import shared_references
 from cube_magic.ir.memory import Buffer
-from cube_magic.ir.nodes import Op
+from cube_magic.ir.nodes import Op, Value
+from cube_magic.ir.rewrite import regions_of
 
 
 @dataclass(frozen=True)
@@ -48,14 +51,10 @@ class _Hopes:
     def __init__(self, allocation: Allocation) -> None:
         self.allocation = allocation
         self.timeline = timeline = allocation.timeline
-        self.parent: dict[Op, Op] = {}
-        self.following: dict[Op, Op] = {}
-        for region, owner in [
-            (allocation.kernel.body, None),
-            *((r, op) for op in allocation.kernel.walk() for r in op.regions),
-        ]:
-            self.following.update(pairwise(region.ops))
-            self.parent.update(dict.fromkeys(region.ops, owner) if owner else {})
+        kernel = allocation.kernel
+        self.waits = Waits(timeline)
+        self.parent = {inner: op for op in kernel.walk() for region in op.regions for inner in region.ops}
+        self.following = dict(pair for region in regions_of(kernel) for pair in pairwise(region.ops))
 
         flow = timeline.uniformity.flow
         ends = self._ends_and_rewrites()
@@ -92,12 +91,24 @@ class _Hopes:
                 read_inside[op] = read_inside.get(op, 0) | buffers
         ends = dict(timeline.ends)
         for write, buffer in timeline.writes.items():
-            for op in self._ancestry(write) if buffer.bit_count() == 1 else ():
+            if buffer.bit_count() > 1:
+                continue
+            # A write that moves with a loop, as round a ring of tiles, fills only a part in each pass.
+            loops = _loops_behind(write.operands[1]) if write.operands[1:] else set()
+            if not loops and self._is_one_of_many_elements(write):
+                continue
+            for op in self._ancestry(write):
                 if buffer & read_inside.get(op, 0) or self._is_choice_of_stage(op):
                     break
-                if timeline.uniformity.is_proved(op):
+                loops &= set(self._ancestry(op)) - {op}
+                if timeline.uniformity.is_proved(op) and not loops:
                     ends[op] = ends.get(op, 0) | buffer
         return ends
+
+    def _is_one_of_many_elements(self, write: Op) -> bool:
+        (buffer,) = self.timeline.named(self.timeline.writes[write])
+        is_one = write.kind in ops.ACCESSES and self.timeline.uniformity.is_uniform(write.operands[1])
+        return is_one and buffer.length > 1
 
     def _is_choice_of_stage(self, op: Op) -> bool:
         uniformity = self.timeline.uniformity
@@ -115,10 +126,19 @@ class _Hopes:
             early = self._nearest(late, done, buffers, walls) if done else None
             if early is not None:
                 outside = (s for s in statements_round(late.span) if not s.holds(early.span))
-                if statement := next(outside, None):
+                if (statement := next(outside, None)) and not self._could_hang_above(statement):
                     call = self._spelling_of_barrier(statement.span)
                     action = f"add `{call}` above {place(statement.span)}"
                     yield Change(statement.span, action, (statement.insert_above(call),))
+
+    def _could_hang_above(self, statement: Statement) -> bool:
+        """In any call of its function, since an edit changes them all."""
+
+        def calls(op: Op) -> list[Span | None]:
+            return [frame.caller for frame in statement.frames_of(op.span)]
+
+        runs = groupby(self.allocation.kernel.walk(), calls)
+        return any(inside and self.waits.crosses(next(run)) for inside, run in runs)
 
     def _spelling_of_barrier(self, near: Span) -> str:
         """As its file already writes it, which may be `cm.sync_cube()`."""
@@ -141,7 +161,7 @@ class _Hopes:
         """A buffer has a name where it is declared, and perhaps in each caller that it is returned to."""
         for home in buffer.span.chain():
             declared = next(reversed(list(statements_in_frame(home))), None)
-            name = _assigned_name(declared.node) if declared else None
+            name = _assigned_name(declared.node) if declared and declared.is_alone else None
             if frees := list(self._frees(buffer, name or buffer.name, home)):
                 move = (
                     self._move(buffer, name, declared) if name and declared and home is buffer.span else None
@@ -150,20 +170,22 @@ class _Hopes:
         return []
 
     def _frees(self, buffer: Buffer, name: str, home: Span) -> Iterator[Change]:
-        """One after each last read of contents that are only kept because a write may be partial."""
+        """One after each last read of contents that are only kept in case a write is partial or a tile is late."""
         bit = self.timeline.bit[buffer]
-        for read in (op for op, buffers in self.timeline.reads.items() if buffers == bit):
+        tiled = self.timeline.lasting & bit
+        for read in (op for op in self.timeline.reads if self._surely_reads(op, bit)):
             for op in filter(self.timeline.uniformity.is_proved, self._ancestry(read)):
                 after = self.following[op]
-                if self.needed.get(after, 0) & ~self.truly_needed.get(after, 0) & bit:
+                if (self.needed.get(after, 0) | tiled) & ~self.truly_needed.get(after, 0) & bit:
                     if statement := _statement_beside(op, home):
-                        yield _free_after(statement, name)
+                        yield _free_after(statement, name, bool(tiled))
                     break
 
+    def _surely_reads(self, read: Op, bit: int) -> bool:
+        return bit in map(self.timeline.candidates, shared_references(read))
+
     def _move(self, buffer: Buffer, name: str, declared: Statement) -> Change | None:
-        """Into the innermost loop that holds all the accesses, if no pass seems to read what the last one
-        left.
-        """
+        """Into the innermost loop that holds all the accesses, if no pass seems to need an earlier one."""
         first, *others = (access.op for access in self.allocation.accesses(buffer))
         for loop in (op for op in self._ancestry(first) if op.kind in ops.LOOPS):
             if all(loop in self._ancestry(other) for other in others):
@@ -173,6 +195,19 @@ class _Hopes:
                 if not self.truly_needed[loop.regions[0].ops[0]] & self.timeline.bit[buffer]:
                     return _move_into(statement, declared, name)
         return None
+
+
+def _loops_behind(value: Value) -> set[Op]:
+    """The loops whose counters or carried values it is computed from."""
+    loops: set[Op] = set()
+    pending, seen = [value], {value}
+    for current in pending:
+        if current.op and current.op.kind in ops.LOOPS:
+            loops.add(current.op)
+        elif current.op:
+            pending += (operand for operand in current.op.operands if operand not in seen)
+            seen.update(current.op.operands)
+    return loops
 
 
 def _assigned_name(node: ast.stmt) -> str | None:
@@ -190,17 +225,27 @@ def _statement_beside(op: Op, home: Span) -> Statement | None:
     return found[-1] if found else None
 
 
-def _free_after(statement: Statement, name: str) -> Change:
+def _free_after(statement: Statement, name: str, is_tiled: bool) -> Change:
+    landed = f"every copy into `{name}` has been waited for by then"
+    unread = f"nothing that `{name}` holds after line {statement.last_line} is read again"
     return Change(
         statement.span,
         f"add `{name}.free()` after the statement on {place(statement.span)}",
         (statement.insert_below(f"{name}.free()"),),
-        f"nothing that `{name}` holds after line {statement.span.line} is read again",
+        f"{unread} and {landed}" if is_tiled else unread,
     )
 
 
+def _is_movable(declared: Statement, last_line: int) -> bool:
+    """Whether it does nothing but declare, and would mean the same anywhere down to that line."""
+    call = getattr(declared.node, "value", None)
+    names = {node.id for node in ast.walk(declared.node) if isinstance(node, ast.Name)}
+    only_declares = isinstance(call, ast.Call) and ast.unparse(call.func).endswith("SharedMemory")
+    return only_declares and names.isdisjoint(declared.names_bound_until(last_line))
+
+
 def _move_into(loop: Statement, declared: Statement, name: str) -> Change | None:
-    if not isinstance(loop.node, ast.For | ast.While):
+    if not isinstance(loop.node, ast.For | ast.While) or not _is_movable(declared, loop.last_line):
         return None
     source = loop.span.source
     *_, first = (

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
@@ -90,14 +92,11 @@ class _Trials:
         """Negative if the changes do harm: an error, a new warning, other buffers or a larger arena."""
         if changes not in self.savings:
             trial = self._compile([edit for change in changes for edit in change.edits])
-            before = self.compiled.allocation.layout
-            if trial is None or len(trial.warnings) > len(self.compiled.warnings):
+            before = self.compiled
+            if trial is None or _warnings(trial) - _warnings(before) or _buffers(trial) != _buffers(before):
                 self.savings[changes] = -1
             else:
-                after = trial.allocation.layout
-                self.savings[changes] = (
-                    before.size - after.size if after.unshared_size == before.unshared_size else -1
-                )
+                self.savings[changes] = before.allocation.layout.size - trial.allocation.layout.size
         return self.savings[changes]
 
     def _compile(self, edits: Sequence[Edit]) -> Compiled | None:
@@ -110,9 +109,21 @@ class _Trials:
             source.rewrite.reset(token)
 
 
+def _warnings(compiled: Compiled) -> Counter[str]:
+    """Without their numbers, since an edit moves lines."""
+    return Counter(re.sub(r"\d+", "", warning.message) for warning in compiled.warnings)
+
+
+def _buffers(compiled: Compiled) -> Counter[object]:
+    return Counter((buffer.element, buffer.shape) for buffer in compiled.allocation.buffers)
+
+
 def _advice(compiled: Compiled, changes: Changes, saves: int, registers: int | None) -> Advice:
     spec, size = compiled.specialisation, compiled.allocation.layout.size
-    before, after = (occupancy(spec.target, spec.units, arena, registers) for arena in (size, size - saves))
+    before, after = (
+        occupancy(spec.target, spec.units, arena, registers, compiled.barriers)
+        for arena in (size, size - saves)
+    )
     changes = tuple(sorted(changes, key=lambda change: change.span.outermost.line))
     action = listed(change.action for change in changes)
     subject = "This saves" if len(changes) == 1 else "Together these save"

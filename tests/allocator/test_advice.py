@@ -101,6 +101,10 @@ def test_advice_saves_what_it_says(program, saves, says):
         "A! | for { (A[u] += 1) | B! | B? | } A?",
         "for { if (_ == 0) { A! } | A? | +B B! | B? | }",
         "if (u < 32) { A! sync_plane A? B! sync_plane B? }",
+        # These writes cannot replace what is read later.
+        "A! | A? | B! | B? | if (u == 0) { (A[0] = 7) } | A?",
+        "(R = SharedMemory(i32, (2, 256))) (R[0, u] = u) | "
+        "for { (R[1 - _ % 2, u] = u + _) (out[u] += R[_ % 2, 255 - u]) | +B B! | B? | }",
     ],
 )
 def test_no_advice_where_nothing_helps(program):
@@ -140,6 +144,39 @@ def test_a_free_is_advised_however_the_buffer_got_its_name(declarations):
     assert "`A.free()`" in advice.message and "`B.free()`" in advice.message
 
 
+@pytest.mark.parametrize(
+    "declaration",
+    [
+        "A = SharedMemory(i32, 256); k = 0",
+        "k = 0\n    T = f32\n    A = SharedMemory(T, 256)\n    T = i32",
+        "k = 0\n    A = (SharedMemory(i32, 256), atomic_add(out[u], 1))[0]",
+    ],
+)
+def test_a_declaration_is_not_moved_if_more_would_change_than_its_life(declaration):
+    source = source_of("(DECLARE) for { (k += 1) (A[u] = 2**24 + k) | (out[u] += i32(A[0])) | +B B! | B? | }")
+    (advice,) = checked_advice(source.replace("DECLARE", declaration))
+    assert "`A.free()`" in advice.message
+
+
+def test_a_free_is_advised_for_a_tile_that_was_copied_in():
+    source = """
+        def kernel(x: Tensor[i32, 2], out: Array[i32]):
+            tile = SharedMemory(i32, (8, 32))
+            later = SharedMemory(i32, 256)
+            landed = SharedBarrier(1)
+            if UNIT_POS == 0:
+                copy_tile(tile, x, (0, 0), landed)
+            landed.wait(0)
+            value = tile[PLANE_POS, 0]
+            later[UNIT_POS] = value
+            sync_cube()
+            out[UNIT_POS] = later[255 - UNIT_POS]
+    """
+    (advice,) = advise(compile_source(source, arch="sm_90"))
+    assert (advice.line, advice.saves, advice.always_valid) == (8, 1024, False)
+    assert "`tile.free()`" in advice.message and "has been waited for" in advice.message
+
+
 def test_a_barrier_is_spelled_as_the_file_spells_it():
     source = source_of("A! | A? B! | B?").replace("sync_cube", "cm.sync_cube")
     (advice,) = advise(compile_source("import cube_magic as cm\ndel sync_cube\n" + source))
@@ -154,6 +191,14 @@ def test_advice_gives_the_occupancy_that_it_gains():
     (advice,) = kernel_of(large("A! | A? B! | B?", 8000)).compile(cube_dim=256, arch="sm_86").advice
     assert (advice.saves, advice.occupancy_before.cubes, advice.occupancy_after.cubes) == (32_000, 1, 3)
     assert "occupancy rises from 17% to 50%" in advice.message
+
+
+@pytest.mark.parametrize(("number", "cubes"), [("1", 8), ("9", 6), ("1 + n", 4)])
+def test_occupancy_counts_named_barriers(number, cubes):
+    kernel = kernel_of(source_of(f"(sync_named({number}, 256)) A! | A? B! | B?"))
+    (advice,) = kernel.compile(cube_dim=256, arch="sm_90").advice
+    assert advice.occupancy_after.cubes == cubes
+    assert (advice.occupancy_after.limited_by == "barriers") == (cubes < 8)
 
 
 def too_large(source, **options):
