@@ -1,10 +1,11 @@
 """Runs a random kernel in its arena and watches every byte. Nothing here reads the allocator's reasoning.
 
-python -m tests.allocator.arena_trial 10000      # that many kernels, from seed 0 or from a second argument
+python -m tests.allocator.arena_trial 10000 [--first SEED] [--transfers]
 """
 
-import sys
-from collections import Counter
+import argparse
+import inspect
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -13,21 +14,40 @@ import numpy as np
 from cube_magic import CompileError, pipeline
 from cube_magic.ir.memory import ArrayParam, ScalarParam
 from cube_magic.ir.nodes import Kernel
-from cube_magic.ir.types import I32, Space
+from cube_magic.ir.types import I32, SCALAR_OF_DTYPE, Space
 from cube_magic.language.function import CubeFunction
 from cube_magic.simulator.batch import Grid
 from cube_magic.simulator.launch import run
 from cube_magic.simulator.machine import Watcher
 from cube_magic.simulator.scheduler import Meeting
+from cube_magic.targets import TARGETS
 from tests.allocator.random_kernels import MAX_BUFFERS, UNITS, random_kernel
+from tests.allocator.random_transfers import random_transfers
 from tests.support import load
 
-PARAMETERS = (
-    ArrayParam("out", I32, 1),
-    ArrayParam("stamps", I32, 2),
-    ArrayParam("flags", I32, 1),
-    ScalarParam("n", I32),
-)
+
+def arguments_of(seed):
+    rng = np.random.default_rng(seed)
+    return {
+        "out": np.zeros(UNITS, np.int32),
+        "stamps": np.zeros((MAX_BUFFERS, UNITS), np.int32),
+        "flags": np.array([rng.integers(4), *rng.integers(2, size=2)], np.int32),
+        "n": int(rng.choice([0, 1, 2, 2, 2, 3])),
+        "source": rng.integers(1, 256, 64, np.int32),
+        "due": np.zeros((MAX_BUFFERS, UNITS), np.int32),
+        "groups": np.zeros((2, UNITS), np.int32),
+        "blocks": np.zeros((2, 16, 16), np.float16),
+        "sink": np.zeros((4, 32), np.int32),
+    }
+
+
+def _parameter(name, example):
+    if isinstance(example, int):
+        return ScalarParam(name, I32)
+    return ArrayParam(name, SCALAR_OF_DTYPE[example.dtype], example.ndim)
+
+
+PARAMETERS = {name: _parameter(name, example) for name, example in arguments_of(0).items()}
 
 
 class Unsafe(AssertionError):
@@ -37,27 +57,51 @@ class Unsafe(AssertionError):
 class ByteWatcher(Watcher):
     """Fails if two buffers touch one byte with no barrier between that every remaining unit came to.
 
-    The simulator's own guard would also object to the reads of dead contents that these kernels make and
-    discard.
+    A copy touches its bytes from its start to its wait. The simulator's own guard would also object to the reads
+    of dead contents that these kernels make and discard.
     """
 
     def begin(self, machine):
         self.batch = machine.batch
         self.users = {}
+        self.in_flight = defaultdict(Counter)
 
     def access(self, access):
-        block = access.block
-        if block.space is Space.SHARED:
-            starts = self.batch.pick(access.offset, access.mask) + block.address
-            touched = set((starts[:, None] + np.arange(access.width)).ravel().tolist())
-            for name, others in self.users.items():
-                if name != block.name and not touched.isdisjoint(others):
-                    raise Unsafe(f"`{name}` and `{block.name}` race for a byte on line {access.op.span.line}")
-            self.users.setdefault(block.name, set()).update(touched)
+        self.touch(access.op, access.block.name, self.bytes_of(access))
+
+    def copy_issued(self, access):
+        self.access(access)
+        self.in_flight[access.block.name].update(self.bytes_of(access))
+
+    def copy_landed(self, access):
+        self.in_flight[access.block.name] -= Counter(self.bytes_of(access))
+
+    def flight_began(self, flight):
+        self.touch(flight.op, flight.block.name, bytes_in_flight(flight))
+        self.in_flight[flight.block.name].update(bytes_in_flight(flight))
+
+    def flight_ended(self, flight, units):
+        self.in_flight[flight.block.name] -= Counter(bytes_in_flight(flight))
 
     def barrier(self, op, meeting, present, absent):
         if meeting is Meeting.CUBE and not absent.any():
-            self.users.clear()
+            self.users = {name: set(held) for name, held in self.in_flight.items()}
+
+    def bytes_of(self, access):
+        if access.block.space is not Space.SHARED:
+            return []
+        starts = self.batch.pick(access.offset, access.mask) + access.block.address
+        return (starts[:, None] + np.arange(access.width)).ravel().tolist()
+
+    def touch(self, op, name, touched):
+        for other, theirs in self.users.items():
+            if other != name and not theirs.isdisjoint(touched):
+                raise Unsafe(f"`{other}` and `{name}` race for a byte on line {op.span.line}")
+        self.users.setdefault(name, set()).update(touched)
+
+
+def bytes_in_flight(flight):
+    return [flight.block.address + start + byte for start in flight.starts for byte in range(flight.size)]
 
 
 @dataclass
@@ -69,9 +113,9 @@ class Trial:
     kernel: Kernel
 
     @classmethod
-    def of(cls, seed):
+    def of(cls, seed, write=random_kernel):
         """None for the few kernels that read a buffer where no write reaches."""
-        source = random_kernel(seed)
+        source = write(seed)
         stages = []
         last = pipeline.PASSES[-1].__name__
 
@@ -80,9 +124,11 @@ class Trial:
                 stages.append(kernel.copy())
 
         options = pipeline.Options(checked=seed % 2 == 0, reuse=False)
-        specialisation = pipeline.Specialisation(PARAMETERS, (UNITS, 1, 1), options=options)
+        function = load(source).kernel
+        parameters = tuple(map(PARAMETERS.get, inspect.signature(function).parameters))
+        specialisation = pipeline.Specialisation(parameters, (UNITS, 1, 1), I32, TARGETS["sm_90"], options)
         try:
-            pipeline.compile_kernel(CubeFunction(load(source).kernel), specialisation, keep)
+            pipeline.compile_kernel(CubeFunction(function), specialisation, keep)
         except CompileError as error:
             if "no write" not in error.message:
                 raise
@@ -111,13 +157,7 @@ class Trial:
         )
 
     def arguments(self):
-        rng = np.random.default_rng(self.seed)
-        return {
-            "out": np.zeros(UNITS, np.int32),
-            "stamps": np.zeros((MAX_BUFFERS, UNITS), np.int32),
-            "flags": np.array([rng.integers(4), *rng.integers(2, size=2)], np.int32),
-            "n": int(rng.choice([0, 1, 2, 2, 2, 3])),
-        }
+        return arguments_of(self.seed)
 
     def output(self, kernel, watcher, shuffle=None):
         arguments = self.arguments()
@@ -125,21 +165,31 @@ class Trial:
         return arguments["out"]
 
 
-def check_seeds(seeds, make=Trial.of):
+def check_seeds(seeds, write=random_kernel, make=Trial.of):
     counts = Counter()
     for seed in seeds:
         try:
-            trial = make(seed)
+            trial = make(seed, write)
             counts += trial.check() if trial else Counter(refused=1)
         except Exception as error:
-            error.add_note(f"seed {seed}:\n{random_kernel(seed)}")
+            error.add_note(f"seed {seed}:\n{write(seed)}")
             raise
     return counts
 
 
-if __name__ == "__main__":
-    count, first, *_ = *map(int, sys.argv[1:]), 0
-    totals = Counter()
-    for start in range(first, first + count, 250):
-        totals += check_seeds(range(start, min(start + 250, first + count)))
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("count", type=int)
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--transfers", action="store_true", help="with copies, tile stores and matrices")
+    given = parser.parse_args()
+    seeds, totals = range(given.first, given.first + given.count), Counter()
+    for start in range(0, len(seeds), 250):
+        totals += check_seeds(
+            seeds[start : start + 250], random_transfers if given.transfers else random_kernel
+        )
         print(dict(totals), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -17,7 +17,7 @@ UNIFORM = ["n > 1", "n == 0", "n < 3", "CUBE_POS == 0", "flags[1] == 1", "flags[
 DIVERGENT = ["u < 32", "u >= 32", "PLANE_POS == 1", "u % 2 == 0", "u < 20 * n", "acc % 3 == 0", "u > 50"]
 
 HEADER = """\
-def kernel(out: Array[i32], stamps: Tensor[i32, 2], flags: Array[i32], n: i32):
+def kernel(out: Array[i32], stamps: Tensor[i32, 2], flags: Array[i32], {}n: i32):
     u = UNIT_POS
     acc = u + 1
 """
@@ -57,10 +57,15 @@ class Context:
 
 
 def random_kernel(seed):
-    return _Writer(random.Random(seed)).kernel()
+    return Writer(random.Random(seed)).kernel()
 
 
-class _Writer:
+class Writer:
+    parameters = ""
+    divergent = DIVERGENT
+    shifts = range(UNITS)
+    words = (1, 1, 1, 2)
+
     def __init__(self, rng):
         self.rng = rng
         self.lines = []
@@ -71,7 +76,7 @@ class _Writer:
     def kernel(self):
         self.body(Context([]), self.rng.randint(3, 6))
         self.emit("out[u] = acc")
-        return HEADER + "\n".join(self.lines) + "\n"
+        return HEADER.format(self.parameters) + "\n".join(self.lines) + "\n"
 
     def emit(self, *lines):
         self.lines += ["    " * self.indent + line for line in lines]
@@ -90,10 +95,12 @@ class _Writer:
             self.emit("pass")
         self.indent -= 1
 
+    def plain_steps(self):
+        return {self.stage: 6, self.write: 1, self.read: 2, self.exchange: 2, self.free: 3, self.choice: 3}
+
     def body(self, at, statements=None, jump=False):
-        plain = {self.stage: 6, self.write: 1, self.read: 2, self.exchange: 2, self.free: 3, self.choice: 3}
         nesting = {self.branch: 4, self.loop: 3, self.helper: 1, self.jump: 3} if at.depth < 2 else {}
-        weights = plain | nesting | ({self.jump: 3} if at.depth == 2 else {})
+        weights = self.plain_steps() | nesting | ({self.jump: 3} if at.depth == 2 else {})
         steps = self.rng.choices(
             list(weights), list(weights.values()), k=statements or self.rng.randint(1, 3)
         )
@@ -109,8 +116,8 @@ class _Writer:
     def declare(self, at):
         if self.buffers == MAX_BUFFERS:
             return self.rng.choice(at.buffers) if at.buffers else None
-        words = self.rng.choice([1, 1, 1, 2])
-        buffer = Buffer(self.buffers, words, self.rng.randrange(UNITS), at.helper, at.together)
+        words = self.rng.choice(self.words)
+        buffer = Buffer(self.buffers, words, self.rng.choice(self.shifts), at.helper, at.together)
         self.buffers += 1
         at.buffers.append(buffer)
         life = " + ".join(["1", *(f"{counter} * {4**k}" for k, counter in enumerate(at.counters))])
@@ -131,12 +138,21 @@ class _Writer:
     def store(self, buffer):
         place, type = self.place(buffer)
         self.emit(f"{place} = {type}((acc + {buffer.number}) & 255)")
+        self.stamp(buffer)
+
+    def stamp(self, buffer):
         self.emit(f"stamps[{buffer.number}, u] = life{buffer.number}")
         buffer.written = True
 
+    def is_current(self, number, unit, life):
+        return f"stamps[{number}, {unit}] == {life}"
+
     def load(self, buffer, unit="u"):
-        current = f"stamps[{buffer.number}, {unit}] == life{buffer.number}"
-        self.emit(f"acc = acc * 3 + select({current}, {self.place(buffer, unit)[0]} & 255, 0)")
+        self.use(buffer, unit, self.place(buffer, unit)[0])
+
+    def use(self, buffer, unit, place):
+        current = self.is_current(buffer.number, unit, f"life{buffer.number}")
+        self.emit(f"acc = acc * 3 + select({current}, {place} & 255, 0)")
 
     def some(self, at, test=lambda buffer: buffer.written):
         buffers = list(filter(test, at.buffers))
@@ -182,13 +198,14 @@ class _Writer:
                 return f"({text(one)} if {pick} else {text(other)})"
 
             self.emit(
-                f"{pick} = {self.rng.choice(UNIFORM + DIVERGENT)}", f"{chosen} = {either(lambda b: b.name)}"
+                f"{pick} = {self.rng.choice(UNIFORM + self.divergent)}",
+                f"{chosen} = {either(lambda b: b.name)}",
             )
             if self.rng.random() < 0.5:
                 self.emit("sync_cube()")
                 self.stage(at)
             place = f"{chosen}[{either(lambda b: b.slot('u'))}]"
-            current = f"stamps[{either(lambda b: b.number)}, u] == {either(lambda b: f'life{b.number}')}"
+            current = self.is_current(either(lambda b: b.number), "u", either(lambda b: f"life{b.number}"))
             self.emit(f"acc = acc * 3 + select({current}, {place} & 255, 0)")
 
     # --- Control
@@ -199,7 +216,7 @@ class _Writer:
     def branch(self, at):
         divergent = self.rng.random() < 0.6
         inner = {"together": False} if divergent else {}
-        with self.under(f"if {self.rng.choice(DIVERGENT) if divergent else self.condition(at)}:"):
+        with self.under(f"if {self.rng.choice(self.divergent) if divergent else self.condition(at)}:"):
             self.body(at.nested(**inner))
         if self.rng.random() < 0.6:
             with self.under("else:"):
@@ -243,7 +260,7 @@ class _Writer:
         late = self.declare(at) if self.rng.random() < 0.4 else None
         if local:
             self.rng.choice([self.stage, self.read])(at)
-        with self.under(f"if {self.rng.choice(DIVERGENT + UNIFORM[:2])}:"):
+        with self.under(f"if {self.rng.choice(self.divergent + UNIFORM[:2])}:"):
             if late:
                 self.store(late)
             else:

@@ -6,19 +6,26 @@ import pytest
 
 from cube_magic.allocator import conflicts, timeline
 from cube_magic.allocator.timeline import Timeline
-from cube_magic.analysis import flow
+from cube_magic.analysis import copies, flow
 from cube_magic.analysis.divergence import Divergence
 from cube_magic.analysis.uniformity import Uniformity
+from cube_magic.ir import ops
 from tests.allocator.arena_trial import Trial, Unsafe, check_seeds
+from tests.allocator.random_kernels import random_kernel
+from tests.allocator.random_transfers import random_transfers
 
 KERNELS = 120
 trial_of = cache(Trial.of)
 
 
 def test_reuse_changes_no_result_and_no_two_buffers_race():
-    counts = check_seeds(range(KERNELS), trial_of)
+    counts = check_seeds(range(KERNELS), random_kernel, trial_of)
     assert counts["sharing_bytes"] > KERNELS // 2
     assert counts["with_added_barriers"] > 0
+
+
+def test_so_too_with_copies_and_matrices():
+    assert check_seeds(range(KERNELS // 2), random_transfers, trial_of)["sharing_bytes"] > KERNELS // 8
 
 
 def one_arm_or_the_other(builder, op, source, after, leaving):
@@ -55,12 +62,40 @@ REMOVALS = {
 }
 
 
-@pytest.mark.parametrize("rule", REMOVALS)
+def ignoring(kinds, is_access=timeline.is_shared_access):
+    return lambda op: is_access(op) and op.kind not in kinds
+
+
+def waiting_for_all(paths, started, commit, wait, unfinished=copies.unfinished):
+    waits = {op: flow.EVERYTHING for op in paths.walk() if op.kind is wait}
+    running = paths.spread(started, waits)
+    return {op: bits & running[op] for op, bits in unfinished(paths, started, commit, wait).items()}
+
+
+def without_returns(*arguments, unfinished=copies.unfinished):
+    return {op: bits * (op.kind is not ops.RETURN) for op, bits in unfinished(*arguments).items()}
+
+
+def only_loads(paths, accesses, in_flight=copies.in_flight):
+    return in_flight(paths, {op: bits for op, bits in accesses.items() if op.kind is not ops.TILE_STORE})
+
+
+TRANSFER_REMOVALS = {
+    "copies in flight": (timeline, "in_flight", lambda paths, accesses: {}),
+    "tile stores in flight": (timeline, "in_flight", only_loads),
+    "groups that a wait leaves pending": (copies, "unfinished", waiting_for_all),
+    "copies of units that have left": (copies, "unfinished", without_returns),
+    "matrix loads": (timeline, "is_shared_access", ignoring(ops.MATRIX_LOADS)),
+}
+
+
+@pytest.mark.parametrize("rule", REMOVALS | TRANSFER_REMOVALS)
 def test_a_missing_rule_is_caught(rule, monkeypatch):
+    write = random_kernel if rule in REMOVALS else random_transfers
     with pytest.raises(Unsafe):
-        for trial in filter(None, map(trial_of, range(10 * KERNELS))):
+        for trial in filter(None, (trial_of(seed, write) for seed in range(10 * KERNELS))):
             with monkeypatch.context() as patch:
-                patch.setattr(*REMOVALS[rule])
+                patch.setattr(*(REMOVALS | TRANSFER_REMOVALS)[rule])
                 broken = trial.allocated(reuse=True)
             if broken[1].layout != trial.allocated(reuse=True)[1].layout:
                 trial.check(broken)
