@@ -48,6 +48,21 @@ def _refuse_early_uses(kernel: Kernel, flow: Flow) -> None:
         for operand in _used_at_once(op):
             if early := sources.get(operand, 0) & (running[op] if op.kind is ops.WGMMA_WAIT else -1):
                 raise _too_early(op, products[early.bit_length() - 1])
+        if op.kind is ops.CONTINUE:
+            _refuse_replaced_fragments(op.attr, [each for each in products if running[op] & bits[each]])
+
+
+def _refuse_replaced_fragments(loop: Op, running: list[Op]) -> None:
+    """A product reads its fragment until the wait, and ptxas lets a loop's next pass write to those registers."""
+    inside = {loop, *loop.regions[0].walk()} if running else set()
+    for product in running:
+        if any(word.op in inside for word in registers_of(product)[0]):
+            raise CompileError(
+                product.span,
+                f"this `wgmma` may still be reading its fragment `a` when the loop on {place(loop.span)} "
+                "goes round and replaces it",
+                "Wait for it before the pass ends, or keep `a` in a shared tile.",
+            )
 
 
 def _used_at_once(op: Op) -> list[Value]:
