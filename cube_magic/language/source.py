@@ -7,6 +7,7 @@ import linecache
 import warnings
 import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache
@@ -84,7 +85,8 @@ def _read(function: FunctionType) -> Definition:
             f"`{code.co_name}` is longer than the limit of {MAX_SOURCE_CHARACTERS:,} characters",
             "Write what repeats as a loop, and pass data as arrays.",
         )
-    candidates = _functions_in("".join(lines)).get(key)
+    functions = _functions_in("".join(lines))
+    candidates = functions.get(key) or _compiled_alone(functions, code)
     if not candidates:
         raise CompileError(
             None,
@@ -113,6 +115,18 @@ def _functions_in(text: str) -> dict[tuple[str, int], list[FunctionNode]]:
             for line in {first.lineno, node.lineno}:
                 found.setdefault((node.name, line), []).append(node)
     return found
+
+
+def _compiled_alone(
+    functions: dict[tuple[str, int], list[FunctionNode]], code: CodeType
+) -> list[FunctionNode]:
+    """IPython 9's `%autoreload` compiles a changed function by itself, so its code has lost its line numbers."""
+    named = (node for (name, _), nodes in functions.items() if name == code.co_name for node in nodes)
+    for node in named:
+        with suppress(SyntaxError):  # a `nonlocal` cannot stand alone
+            if code in compile(ast.unparse(node), "", "exec", dont_inherit=True).co_consts:
+                return [node]
+    return []
 
 
 def _innermost(candidates: list[FunctionNode], code: CodeType) -> FunctionNode:

@@ -18,6 +18,7 @@ from cube_magic.notebook import cells, functions
 from cube_magic.notebook.flags import documented, read_flags
 from cube_magic.notebook.library import library_cell
 from cube_magic.notebook.outputs import Outputs
+from cube_magic.notebook.reloading import teach_autoreload
 from cube_magic.notebook.run import CellRun
 from cube_magic.runtime.autotune import autotune
 from cube_magic.runtime.devices import synchronize
@@ -141,6 +142,7 @@ class CubeMagics(Magics):
         run = self._runs.pop() if self._runs else None
         if not self._runs:
             self._next_count = self.shell.execution_count
+            teach_autoreload()
         error = (result.error_before_exec or result.error_in_exec) if result else KeyboardInterrupt()
         try:
             self._end(run, result.result if result else None, error)

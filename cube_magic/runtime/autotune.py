@@ -110,6 +110,7 @@ class Tuned:
     __iter__ = None
 
     def __init__(self, kernel: Kernel, configs: list[Config], quiet: bool) -> None:
+        self.__module__ = kernel.__module__  # `%autoreload` updates only what a module says is its own
         self.kernel = kernel
         self.configs = configs
         self.quiet = quiet
