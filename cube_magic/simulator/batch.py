@@ -42,6 +42,8 @@ def chosen_cubes(cube_count: Position, cubes: Iterable[int | Sequence[int]] | No
     """Flat positions, in the order in which a launch would start them. None stands for all."""
     if cubes is None:
         return range(math.prod(cube_count))
+    if isinstance(cubes, str) or not isinstance(cubes, Iterable):
+        raise TypeError(f"`cubes` takes a list, such as `[0, 1, (7, 3)]` or `range(8)`, and got {cubes!r}")
     chosen = sorted({_flatten(cube, cube_count) for cube in cubes})
     if not chosen:
         raise ValueError("`cubes` is empty: name at least one cube to check")

@@ -7,9 +7,9 @@ from dataclasses import replace
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import Op
 from cube_magic.simulator.accesses import accesses, gather
-from cube_magic.simulator.hopper.tiles import wait_for_stores
+from cube_magic.simulator.hopper.tiles import finish_stores, wait_for_stores
 from cube_magic.simulator.machine import Machine, Rules
-from cube_magic.simulator.memory import Mode
+from cube_magic.simulator.memory import Access, Mode
 
 
 def _issue(machine: Machine, op: Op) -> None:
@@ -28,16 +28,28 @@ def _commit(machine: Machine, op: Op) -> None:
 
 def _wait(machine: Machine, op: Op) -> None:
     wait_for_stores(machine, op.attr)
-    pending, machine.copies = machine.copies, []
+    pending, machine.copies, landing = machine.copies, [], []
     for group, access in pending:
         due = machine.strand.mask & (group < machine.commits - op.attr)
         if (lands := access.mask & due).any():
-            landing = replace(access, mask=lands)
-            machine.watcher.copy_landed(landing)
-            if access.mode.writes:
-                landing.store(machine.batch)
+            landing.append(replace(access, mask=lands))
         if (stays := access.mask & ~due).any():
             machine.copies.append((group, replace(access, mask=stays)))
+    _land(machine, landing)
+
+
+def _land(machine: Machine, ends: list[Access]) -> None:
+    for access in ends:
+        machine.watcher.copy_landed(access)
+        if access.mode.writes:
+            access.store(machine.batch)
+
+
+def finish_copies(machine: Machine) -> None:
+    """At the end of a batch, for those that nobody waited for."""
+    finish_stores(machine)
+    pending, machine.copies = machine.copies, []
+    _land(machine, [access for _, access in pending])
 
 
 COPY_RULES: Rules = {ops.COPY_ASYNC: _issue, ops.COPY_COMMIT: _commit, ops.COPY_WAIT: _wait}

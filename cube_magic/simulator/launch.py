@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from cube_magic.simulator.batch import Grid
+from cube_magic.simulator.copies import finish_copies
 from cube_magic.simulator.hopper.barriers import report_deadlock, report_split_groups
-from cube_magic.simulator.hopper.tiles import finish_stores
 from cube_magic.simulator.machine import Machine, Watcher
 from cube_magic.simulator.program import Program
 from cube_magic.simulator.rules import RULES
+from cube_magic.simulator.spins import SpinWatch
 
 
 def run(grid: Grid, arguments: Mapping[str, Any], watcher: Watcher, shuffle: int | None = None) -> None:
@@ -24,16 +25,16 @@ def run(grid: Grid, arguments: Mapping[str, Any], watcher: Watcher, shuffle: int
         for batch in grid.batches():
             machine = Machine(program, batch, arguments, watcher, order)
             try:
-                machine.run(RULES)
+                machine.run(RULES, SpinWatch(machine).lull)
             except KeyboardInterrupt as interrupt:
-                span = program.steps[machine.strand.step].op.span
+                span = machine.op.span
                 interrupt.add_note(f"The simulator was running `{grid.kernel.name}`, at\n{span.quote()}")
                 raise
             _finish(machine)
 
 
 def _finish(machine: Machine) -> None:
-    finish_stores(machine)
+    finish_copies(machine)
     if machine.scheduler.stuck():
         report_deadlock(machine)
     else:

@@ -13,10 +13,14 @@ from cube_magic.ir.nodes import Constant, Op, Value
 from cube_magic.ir.ops import OpDef
 from cube_magic.ir.types import Space
 from cube_magic.simulator.batch import NOBODY, Batch, Lanes, Mask
-from cube_magic.simulator.hopper.state import Deadlock, Flight, HopperState, Phases
+from cube_magic.simulator.hopper.state import Flight, HopperState, Phases
 from cube_magic.simulator.memory import Access, Block, Memory
 from cube_magic.simulator.program import Program, Seam
 from cube_magic.simulator.scheduler import Meeting, Scheduler, Strand
+
+
+class Deadlock(KernelFault):
+    """Units wait for something that no other unit will do."""
 
 
 class Watcher:
@@ -50,6 +54,10 @@ class Watcher:
         """They have seen the last phase end."""
 
     def deadlock(self, error: Deadlock, waits: Sequence[Op]) -> None:
+        raise error
+
+    def spinning(self, error: Deadlock) -> None:
+        """If this returns, they spin on."""
         raise error
 
     def end(self) -> None:
@@ -114,10 +122,10 @@ class Machine:
         """The two ends of each copy under way, with its group."""
         self.hopper = HopperState(batch)
 
-    def run(self, rules: Rules) -> None:
+    def run(self, rules: Rules, on_lull: Callable[[], None]) -> None:
         steps = [(rules[step.kind], step.op, step.last_use_of) for step in self.program.steps]
         self.watcher.begin(self)
-        while strand := self.scheduler.next():
+        while strand := self.scheduler.next(on_lull):
             self.strand = strand
             while True:
                 rule, op, dead = steps[strand.step]
@@ -126,6 +134,11 @@ class Machine:
                 strand.step += 1
                 for value in () if self.scheduler.out_of_order else dead:
                     self.registers.pop(value, None)
+
+    @property
+    def op(self) -> Op:
+        """The one that is running."""
+        return self.program.steps[self.strand.step].op
 
     def read(self, values: Iterable[Value]) -> list[Lanes]:
         return [self.registers[value] for value in values]

@@ -108,8 +108,11 @@ class Scheduler:
     def wake(self) -> None:
         self._is_woken = True
 
+    def resting(self) -> Iterable[Strand]:
+        return self._resting.values()
+
     def stuck(self) -> list[Strand]:
-        """Once nothing is left to run: the strands of a deadlock, the blocked ones first."""
+        """Those that wait, the blocked ones first. If nothing else is left, they are in a deadlock."""
         return [s for pool in (self._blocked, *self._waiting.values()) for s in pool.values()]
 
     def leave(self, strand: Strand) -> None:
@@ -117,8 +120,11 @@ class Scheduler:
         if self.out_of_order and any(self.precedes(s.place, strand.place) for s in self._strands()):
             self._left_ahead[strand.place] = self._left_ahead.get(strand.place, NOBODY) | strand.mask
 
-    def next(self) -> Strand | None:
+    def next(self, on_lull: Callable[[], None]) -> Strand | None:
+        """`on_lull` is called when loops rest and nothing else can run."""
         if not self._ready:
+            if self._resting:
+                on_lull()
             self._settle()
         if not self._ready:
             return None

@@ -112,7 +112,7 @@ for i in range(2):
         ("sync_cube()  # written", "pass", "with nothing to order them"),
         ("copy_wait()", "pass", "`copy_commit()` and `copy_wait()`"),
         ("sync_cube()  # read", "pass", "only then arrive at a barrier"),
-        ("32 * i", "16 * i", "touches `out[16]`, which the copy at line 8 may still be writing"),
+        ("32 * i", "16 * i", "touches `out[16]` at line 8, which the copy at line 8 may still be writing"),
         ("= x[UNIT_POS]", "= out[UNIT_POS]", "only sure to be there once the launch has ended"),
         ("row[UNIT_POS] = x[UNIT_POS]", "row[UNIT_POS // 2] = 1", "which nothing has written"),
     ],

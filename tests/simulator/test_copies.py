@@ -65,6 +65,32 @@ def test_the_source_must_not_change_before_the_wait():
     assert copy("copy_commit(); copy_wait(); g[ABSOLUTE_POS] = 5").found == []
 
 
+@pytest.mark.parametrize("pending", [0, 1])
+def test_a_source_stays_in_use_until_its_last_copy_has_landed(pending):
+    run = checked(f"""
+        s = SharedMemory(i32, (2, 64))
+        for i in range(2):
+            copy_async(s[i, U], g[U])  # C
+            copy_commit()
+        copy_wait({pending})
+        g[U] = 5  # S
+        copy_wait()
+    """)
+    assert run.found == [("race", "g", (run.at.C, run.at.S))] * pending
+
+
+def test_a_copy_that_nobody_waits_for_races_with_later_cubes():
+    body = """
+        s = SharedMemory(i32, 1024)
+        if CUBE_POS == 0:
+            copy_async(s[U], g[U])  # C
+        if CUBE_POS == 19:
+            g[U] = 1  # S
+    """
+    run = checked(body, cubes=20, units=1024)
+    assert run.found == [("race", "g", (run.at.C, run.at.S))]
+
+
 @pytest.mark.filterwarnings("ignore::cube_magic.runtime.errors.CompileWarning")
 def test_a_matrix_op_needs_its_whole_plane():
     body = """

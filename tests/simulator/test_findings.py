@@ -136,6 +136,19 @@ def test_a_true_uniform_is_clean():
     assert checked("if U < 9:\n    out[ABSOLUTE_POS] = uniform(CUBE_POS + U // 9)", cubes=2).found == []
 
 
+@pytest.mark.parametrize(("value", "differs"), [("U // 32", True), ("CUBE_POS", False)])
+def test_uniform_is_held_across_planes_that_have_drifted_apart(value, differs):
+    body = f"""
+        if U < 32:
+            while atomic_load(g[CUBE_POS]) == 0: pass
+        out[ABSOLUTE_POS] = uniform({value})  # A
+        if U == 63:
+            atomic_store(g[CUBE_POS], 1)
+    """
+    run = checked(body, cubes=2)
+    assert run.found == [("divergent-barrier", "", (run.at.A,))] * differs
+
+
 def test_some_cubes_of_a_huge_grid():
     kernel, _ = kernel_of("out[CUBE_POS_X % 4, CUBE_POS_Y % 4] = CUBE_POS_Y", "out: Tensor[i32, 2]")
     out = np.zeros((4, 4), np.int32)
@@ -150,6 +163,13 @@ def test_some_cubes_of_a_huge_grid():
 def test_cubes_outside_the_launch_are_refused(cubes):
     kernel, _ = kernel_of("out[0] = 1", "out: Array[i32]")
     with pytest.raises(ValueError, match="`cubes`"):
+        kernel.check(cubes=cubes)[4, 1](np.zeros(1, np.int32))
+
+
+@pytest.mark.parametrize("cubes", [2, slice(2), "all"])
+def test_cubes_that_are_no_list_are_refused(cubes):
+    kernel, _ = kernel_of("out[0] = 1", "out: Array[i32]")
+    with pytest.raises(TypeError, match="`cubes` takes a list"):
         kernel.check(cubes=cubes)[4, 1](np.zeros(1, np.int32))
 
 

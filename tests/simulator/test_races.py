@@ -165,6 +165,41 @@ def test_a_store_of_what_is_already_there_still_races_with_a_read():
     assert run.found == [("race", "g", (run.at.A, run.at.B))]
 
 
+@pytest.mark.parametrize("other", [0, 63])
+def test_a_value_that_was_since_overwritten_still_races(other):
+    run = checked(f"""
+        for turn in range(64):
+            if U == turn == 32:
+                for i in range(3):
+                    g[0] = i  # A
+            if U == turn == {other}:
+                g[0] = 2  # B
+    """)
+    assert run.found == [("race", "g", (run.at.A, run.at.B))]
+
+
+def test_cubes_of_a_later_batch_may_store_what_others_read_back():
+    assert checked("g[0] = 7\nout[ABSOLUTE_POS] = g[0]", cubes=20, units=1024).found == []
+
+
+def test_one_reader_that_did_not_store_is_found_among_those_that_did():
+    run = checked("""
+        for turn in range(2):
+            if turn == 0:
+                if U != 9:
+                    g[0] = 0
+                out[U] = g[0]  # A
+            elif U == 0:
+                g[0] = 0  # B
+    """)
+    assert ("race", "g", (run.at.A, run.at.B)) in run.found
+
+
+def test_zeros_do_not_hide_a_plain_update_after_a_barrier():
+    run = checked("out[0] = 0\nsync_cube()\nout[0] += g[U]  # A")
+    assert run.found == [("race", "out", (run.at.A,))]
+
+
 def test_the_arms_of_a_branch_run_at_once():
     run = checked("""
         if U < 32:
@@ -240,6 +275,14 @@ CLEAN = {
     "one value from everyone": "g[0] = 7",
     "one value from two lines": "if U % 2:\n    g[0] = 7\nelse:\n    g[0] = 7",
     "reading back one value": "s = SharedMemory(i32)\ns.value = 7\nout[ABSOLUTE_POS] = s.value",
+    "reading it back in a loop": "for i in range(len(g) // 64):\n    g[0] = 7\n    out[ABSOLUTE_POS] += g[0]",
+    "reading back from two lines": "if U % 2:\n    g[0] = 7\nelse:\n    g[0] = 7\nout[ABSOLUTE_POS] = g[0]",
+    "reading back past a barrier": "g[0] = 7\nsync_cube()\nout[ABSOLUTE_POS] = g[0]",
+    "a table that everyone fills": """
+        s = SharedMemory(Vector[i32, 4], 48)
+        for i in range(len(g) // 4):
+            s[i] = Vector[i32, 4](i)
+        out[ABSOLUTE_POS] = s[U % 48][1]""",
     "a guard that all pass": "if U < len(out):\n    sync_cube()",
     "a barrier in some cubes": "if CUBE_POS == 1:\n    sync_cube()",
     "a barrier in some planes": "if PLANE_POS == 1:\n    sync_plane()",

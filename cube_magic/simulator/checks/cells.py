@@ -16,7 +16,7 @@ from cube_magic.ir.nodes import Kernel, Op, Value
 from cube_magic.ir.ops import Effect
 from cube_magic.ir.types import WIDEST_ACCESS, Space
 from cube_magic.simulator.batch import Batch, Lanes
-from cube_magic.simulator.memory import Access, Owner, moved_by
+from cube_magic.simulator.memory import Access, Block, Owner, moved_by
 
 _NAMING = {ops.ARRAY: Space.GLOBAL, ops.SHARED: Space.SHARED}
 _PAGE_BITS = 10
@@ -31,6 +31,7 @@ class Storage:
     low: int = 0
     high: int = 0
     """With `low`, the addresses that overlapping arguments span."""
+    read: bool = False
     written: bool = False
 
     def cells(self, access: Access, batch: Batch) -> Lanes:
@@ -41,9 +42,10 @@ class Storage:
         count = access.width // self.cell_size
         return first[:, None] if count == 1 else first[:, None] + np.arange(count)
 
-    def length(self, access: Access) -> int:
-        shared = access.block.space is Space.SHARED
-        return (len(access.block.data) if shared else self.high - self.low) // self.cell_size + 1
+    def length(self, block: Block) -> int:
+        return (
+            len(block.data) if block.space is Space.SHARED else self.high - self.low
+        ) // self.cell_size + 1
 
 
 def storages(kernel: Kernel, arguments: Mapping[str, Any], one_arena: bool = False) -> dict[Owner, Storage]:
@@ -60,6 +62,7 @@ def storages(kernel: Kernel, arguments: Mapping[str, Any], one_arena: bool = Fal
             for owner in _candidates(reference, naming):
                 found[owner].cell_size = min(found[owner].cell_size, width & -width)
                 found[owner].written |= writes
+                found[owner].read |= not writes
     return found
 
 

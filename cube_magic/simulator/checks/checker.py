@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from cube_magic.diagnostics import (
     KernelFault,
     KernelIndexError,
     KernelZeroDivisionError,
+    Span,
 )
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import Op
@@ -28,13 +29,14 @@ from cube_magic.simulator.checks.progress import Progress
 from cube_magic.simulator.checks.races import Race
 from cube_magic.simulator.checks.shadow import Shadow
 from cube_magic.simulator.checks.stages import Hazard
-from cube_magic.simulator.checks.tiled_arrays import Clash, TiledArrays
+from cube_magic.simulator.checks.tiled_arrays import Clash, Copy, TiledArrays
+from cube_magic.simulator.checks.touches import Touches
 from cube_magic.simulator.checks.traffic import TrafficMeter
-from cube_magic.simulator.hopper.state import Deadlock, Flight
-from cube_magic.simulator.machine import Machine
-from cube_magic.simulator.memory import Access, Block
+from cube_magic.simulator.hopper.state import Flight, Phases
+from cube_magic.simulator.machine import Deadlock, Machine
+from cube_magic.simulator.memory import Access
 from cube_magic.simulator.report import Finding, Kind, Report
-from cube_magic.simulator.scheduler import Meeting
+from cube_magic.simulator.scheduler import Meeting, Place
 
 _KINDS: dict[type[KernelFault], Kind] = {
     KernelIndexError: "out-of-bounds",
@@ -47,7 +49,7 @@ _PASSES_AFTER_A_FAULT = 2048
 
 
 class CutShort(Exception):
-    """A fault may have left a loop with no way out."""
+    """A loop may have no way out."""
 
 
 class Checker(Shadow):
@@ -56,7 +58,7 @@ class Checker(Shadow):
         self._grid = grid
         self._progress = progress
         self._traffic = TrafficMeter()
-        self._tiled = TiledArrays(self._storages, self._races.cubes_may_signal)
+        self._tiled = TiledArrays(self._storages, self._order)
         self._faulted = False
         self._cubes_begun = 0
 
@@ -73,6 +75,8 @@ class Checker(Shadow):
 
     def begin(self, machine: Machine) -> None:
         super().begin(machine)
+        self._uniforms: dict[Place, tuple[Lanes, Lanes]] = {}
+        """For each cube, the first unit to reach a `uniform` or else -1, and its value."""
         self._cubes_begun += machine.batch.shape[0]
         self._progress.update(machine.batch, machine.kernel.span.line)
 
@@ -91,20 +95,37 @@ class Checker(Shadow):
         array, offsets = flight.array, flight.offsets
         if array is None or offsets is None or not offsets.size or not self._storages[array.owner].written:
             return
-        for start in offsets[:, 0].tolist() if self._races.has_seen(array) else ():
-            row = self._on_behalf(flight, array, start, offsets.shape[1] * array.item_size, not flight.writes)
+        stores = not flight.writes
+        for start in offsets[:, 0].tolist() if self._races.has_seen(array) or self._machine.copies else ():
+            row = self._on_behalf(flight, array, start, offsets.shape[1] * array.item_size, stores)
+            self._start(row)
             self._races.access(row, record=False)
-        cells, cube = self._in_cells(array, offsets, array.item_size), self._batch.first + flight.row
-        self._clashes(self._tiled.clashes(flight.op, array, cells, cube, not flight.writes))
-        self._tiled.mark(flight.op, array, cells, cube)
+        offsets = np.add.outer(
+            offsets, np.arange(0, array.item_size, self._storages[array.owner].cell_size)
+        ).ravel()
+        units = np.full(len(offsets), self._clock.units[flight.row, flight.unit])
+        self._clashes(self._tiled.clashes(flight.op, array, offsets, units, stores))
+        awaited_at = None if stores else self._stages.awaited_at(flight)
+        self._tiled.add(Copy(flight.op, self._batch.first + flight.row, awaited_at), array, offsets)
+
+    def arrived(self, phases: Phases, units: Lanes) -> None:
+        self._require_phase(phases, phases.number, units)
+        super().arrived(phases, units)
+
+    def waited(self, phases: Phases, units: Lanes) -> None:
+        if self._machine.op.kind is ops.BARRIER_WAIT:
+            self._require_phase(phases, phases.number - 1, units)
+        super().waited(phases, units)
 
     def deadlock(self, error: Deadlock, waits: Sequence[Op]) -> None:
-        spans = tuple(op.span for op in waits)
-        hint = "Count each phase's arrivals, with one for each `copy_tile`, and see that a wait names its own phase"
-        found = finding(
-            "deadlock", "", spans, error.message, hint * any(op.kind is ops.BARRIER_WAIT for op in waits)
-        )
-        self._findings.add(("deadlock", *map(line_of, spans)), 1, lambda: found)
+        self._add_deadlock(error, tuple(op.span for op in waits))
+
+    def spinning(self, error: Deadlock) -> None:
+        assert error.span is not None
+        if self._faulted:
+            self._stop_after_fault(error.span)
+        self._add_deadlock(error, (error.span,))
+        raise CutShort
 
     def end(self) -> None:
         for load, end in self._stages.unawaited():
@@ -118,15 +139,23 @@ class Checker(Shadow):
             self._findings.add(key, self._batch.count(absent), lambda: self._divergence(op, present, absent))
 
     def uniform(self, op: Op, value: Lanes) -> None:
-        batch = self._batch
-        mask, value = batch.spread(self._machine.strand.mask), batch.spread(value)
-        leader = mask.argmax(axis=1, keepdims=True)
-        differs = mask & (bits_of(value) != bits_of(np.take_along_axis(value, leader, axis=1)))
+        """Units that have drifted apart come here in turns, and are all held to the first."""
+        batch, strand = self._batch, self._machine.strand
+        mask, value = batch.spread(strand.mask), batch.spread(value)
+        leader = np.where(mask.any(axis=1), mask.argmax(axis=1), -1)[:, None]
+        first = leader, np.take_along_axis(value, leader, axis=1)
+        known = self._uniforms.pop(strand.place, first)
+        leader, agreed = (np.where(known[0] >= 0, old, new) for old, new in zip(known, first))
+        if self._machine.scheduler.out_of_order:
+            self._uniforms[strand.place] = leader, agreed
+        differs = mask & (bits_of(value) != bits_of(agreed))
         if not differs.any():
             return
         row, unit = batch.first_of(differs)
-        values = (f"{value[row, u]} in {batch.name_of(row, u)}" for u in (int(leader[row, 0]), unit))
-        what = f"the value given to `uniform` is {', but '.join(values)}"
+        what = (
+            f"the value given to `uniform` is {agreed[row, 0]} in {batch.name_of(row, int(leader[row, 0]))}, "
+            f"but {value[row, unit]} in {batch.name_of(row, unit)}"
+        )
         hint = "The compiler relies on it to prove barriers and to let buffers share bytes"
         found = finding("divergent-barrier", "", (op.span,), what, hint)
         self._findings.add(("uniform", line_of(op.span)), batch.count(differs), lambda: found)
@@ -137,11 +166,7 @@ class Checker(Shadow):
     def poll(self, op: Op) -> None:
         """Faulted units go on, so that a fault neither hides nor causes findings; but not for ever."""
         if self._faulted and self._machine.strand.path[-1] >= _PASSES_AFTER_A_FAULT:
-            self._findings.note(
-                f"After a fault, the loop at line {op.span.line} was still running in pass "
-                f"{_PASSES_AFTER_A_FAULT:,}, so the check stopped there."
-            )
-            raise CutShort
+            self._stop_after_fault(op.span)
 
     def fault(self, error: KernelFault, buffer: str, units: Mask) -> None:
         assert error.span is not None
@@ -178,23 +203,35 @@ class Checker(Shadow):
             gravity=len(Apart),
         )
 
-    def _compare_with_tiles(self, access: Access) -> None:
-        block, batch = access.block, self._batch
-        if self._is_hopper and self._tiled.watches(block):
-            offsets, rows = (batch.pick(lanes, access.mask)[:, None] for lanes in (access.offset, batch.row))
-            cells = self._in_cells(block, offsets, access.width)
-            self._clashes(
-                self._tiled.clashes(access.op, block, cells, batch.first + rows, access.mode.writes)
-            )
+    def _stop_after_fault(self, loop: Span) -> NoReturn:
+        self._findings.note(
+            f"After a fault, the loop at line {loop.line} ran on, so the check stopped there."
+        )
+        raise CutShort
 
-    def _in_cells(self, block: Block, offsets: Lanes, width: int) -> Lanes:
-        within = np.arange(0, width, self._storages[block.owner].cell_size)
-        return np.asarray(offsets[..., None] + within).reshape(len(offsets), -1)
+    def _add_deadlock(self, error: Deadlock, spans: tuple[Span, ...]) -> None:
+        found = finding("deadlock", "", spans, error.message, error.hint)
+        self._findings.add(("deadlock", *map(line_of, spans)), 1, lambda: found)
+
+    def _require_phase(self, phases: Phases, number: int, units: Lanes) -> None:
+        """An arrival or a wait belongs to that phase only by luck, unless it follows the end of the one before."""
+        if len(unsure := self._order.handovers.unsure_of_end(phases, number - 1, units)):
+            op, who = self._machine.op, self._batch.name_of(phases.row, int(unsure[0]))
+            describe = partial(stage_cures.describe_loose_phase, op, who, phases, number)
+            self._findings.add(("phase", line_of(op.span)), len(unsure), describe)
+
+    def _compare_with_tiles(self, access: Access) -> None:
+        block = access.block
+        if self._tiled.watches(block):
+            touches = Touches(access, self._storages[block.owner], self._clock)
+            self._clashes(
+                self._tiled.clashes(access.op, block, touches.offsets, touches.units, access.mode.writes)
+            )
 
     def _clashes(self, clashes: Iterable[Clash]) -> None:
         for clash in clashes:
-            key = ("race", frozenset({line_of(clash.copy.span), line_of(clash.op.span)}))
-            self._findings.add(key, clash.count, partial(stage_cures.describe_clash, clash))
+            key = ("race", frozenset({line_of(clash.copy.op.span), line_of(clash.op.span)}))
+            self._findings.add(key, clash.count, partial(stage_cures.describe_clash, clash, self._clock))
 
     def _shared_read(self, access: Access, unwritten: Mask | None) -> None:
         if unwritten is None:

@@ -25,8 +25,8 @@ class Apart(IntEnum):
     CUBES = 2
 
 
-def stamp(time: int, unit: Lanes) -> Lanes:
-    return unit + (time << _UNIT_BITS)
+def stamp(time: int | Lanes, unit: Lanes) -> Lanes:
+    return np.asarray(unit + (time << _UNIT_BITS))
 
 
 def time_of(stamps: Lanes) -> Lanes:
@@ -68,6 +68,12 @@ class Clock:
     def apart(self, one: Lanes, other: Lanes) -> Lanes:
         planes = one // self.plane_size != other // self.plane_size
         return np.asarray(planes.astype(np.int8) + (one // self.cube_size != other // self.cube_size))
+
+    def nearest_unmet(self, units: Lanes, times: Lanes) -> Lanes:
+        """For each unit, the least `Apart` of those with whom it has passed no barrier since its time."""
+        own = units - self.first_unit
+        by_plane = np.where(times < self.plane_met.ravel()[own // self.plane_size], Apart.PLANES, Apart.UNITS)
+        return np.where(times < self.cube_met[own // self.cube_size], Apart.CUBES, by_plane)
 
     def unordered(self, stamps: Lanes, units: Lanes) -> Lanes:
         """The positions at which no barrier stands between the stamped access and what the unit does now."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,14 +41,18 @@ class Flights:
         storage = self._storages[access.block.owner]
         if storage.written:
             if storage not in self._cells:
-                self._cells[storage] = SparseArray(storage.length(access))
+                self._cells[storage] = SparseArray(storage.length(access.block))
             self._cells[storage][storage.cells(access, self._clock.batch)] = self._stamps(access)
 
-    def land(self, access: Access) -> None:
+    def land(self, access: Access, still_flying: Iterable[Access]) -> None:
         storage = self._storages[access.block.owner]
         if storage.written:
             cells, held = storage.cells(access, self._clock.batch), self._cells[storage]
             held[cells[held[cells] == self._stamps(access)]] = 0
+            if not access.mode.writes:  # Other copies may share its source.
+                for other in still_flying:
+                    if self._storages[other.block.owner] is storage:
+                        self.issue(other)
 
     def overtaken(self, access: Access) -> list[Overtaking]:
         """Copies write shared memory, and only read global memory."""

@@ -4,6 +4,9 @@ Four stamps a cell are enough to find any race that barriers leave: the last acc
 it by another unit of its plane, by another plane of its cube, and by another cube. If those are all ordered
 before a unit by barriers, so are the rest. Fences and atomics can order those four and leave out a fifth, so
 where a kernel has them the displaced stamps are kept as well, up to a limit.
+
+An access of one value may be excused where an earlier one of another is not. So before a store changes a cell, its
+four stamps are copied, and the copies stand for all that came before the change.
 """
 
 from __future__ import annotations
@@ -11,9 +14,9 @@ from __future__ import annotations
 import numpy as np
 
 from cube_magic.ir import ops
-from cube_magic.simulator.batch import Lanes
+from cube_magic.simulator.batch import Lanes, Mask
 from cube_magic.simulator.checks.cells import SparseArray, Storage
-from cube_magic.simulator.checks.clock import Apart, Clock, stamp, unit_of
+from cube_magic.simulator.checks.clock import Apart, Clock, stamp, time_of, unit_of
 from cube_magic.simulator.memory import Access
 from cube_magic.simulator.scheduler import Place
 
@@ -22,19 +25,22 @@ _LARGEST_CROWD = 1 << 20
 
 
 class History:
-    def __init__(self, access: Access, storage: Storage, clock: Clock, keeps_crowd: bool) -> None:
+    def __init__(
+        self, access: Access, excused_from: Apart | None, storage: Storage, clock: Clock, keeps_crowd: bool
+    ) -> None:
         self.span, self.mode, self.name = access.op.span, access.mode, access.block.name
         self.owner = access.block.owner
         self.is_copy = access.op.kind is ops.COPY_ASYNC
-        self.latest: Access | None = None
-        """In this batch."""
+        self.excused_from = excused_from
+        """How far apart another unit must be for its store of the same value to be no race. None if it always is."""
         self.place: Place = ()
         self.time = 0
         self.overflowed = False
         self._storage = storage
         self._clock = clock
-        self._length = storage.length(access)
+        self._length = storage.length(access.block)
         self._layers: list[SparseArray] = []
+        self._outdated: list[SparseArray] = []
         self._backlog: list[tuple[int, Access]] = []
         self._crowd = [np.empty((2, 0), np.int64)] if keeps_crowd else None
         self._crowd_size = 0
@@ -43,7 +49,7 @@ class History:
         """Most shared accesses are behind a barrier before anyone asks, and so are never entered."""
         if lazily and self.time < self._clock.horizon:
             self._backlog.clear()
-        self.latest, self.place, self.time = access, place, self._clock.now
+        self.place, self.time = place, self._clock.now
         self._backlog.append((self.time, access))
         if not lazily or len(self._backlog) > _LONGEST_BACKLOG:
             self._catch_up()
@@ -51,6 +57,22 @@ class History:
     def stamps(self, cells: Lanes) -> list[Lanes]:
         self._catch_up()
         return [layer[cells] for layer in self._layers if layer]
+
+    def outdated_stamps(self, cells: Lanes) -> list[Lanes]:
+        return [layer[cells] for layer in self._outdated if layer]
+
+    def outdate(self, cells: Lanes) -> None:
+        """A store is about to change them."""
+        self._catch_up()
+        if (cells := cells[self._layers[0][cells] != 0]).size:
+            self._outdated = self._outdated or [SparseArray(self._length) for _ in self._layers]
+            for layer, copy in zip(self._layers, self._outdated):
+                if layer:
+                    copy[cells] = layer[cells]
+
+    def is_outdated(self, cells: Lanes, stamps: Lanes) -> Mask:
+        """Whether each cell has changed since its stamp."""
+        return time_of(stamps) <= (time_of(self._outdated[0][cells]) if self._outdated else 0)
 
     def crowd(self, cells: Lanes, forget: bool) -> tuple[Lanes, Lanes]:
         """Every displaced stamp of the cells, and for each the position of its cell in `cells`."""

@@ -11,11 +11,10 @@ from cube_magic.ir.nodes import Kernel, Op
 from cube_magic.ir.types import U8, Space
 from cube_magic.simulator.batch import Lanes, Mask
 from cube_magic.simulator.checks.cells import Storage
-from cube_magic.simulator.checks.clock import Clock
 from cube_magic.simulator.checks.contents import Contents
 from cube_magic.simulator.checks.findings import Findings
 from cube_magic.simulator.checks.flights import Flights, Overtaking
-from cube_magic.simulator.checks.handovers import Handovers
+from cube_magic.simulator.checks.order import Order
 from cube_magic.simulator.checks.races import Race, Races
 from cube_magic.simulator.checks.stages import Hazard, Stages
 from cube_magic.simulator.hopper.state import Flight, Phases
@@ -27,14 +26,10 @@ from cube_magic.simulator.scheduler import Meeting
 class Shadow(Watcher, ABC):
     def __init__(self, kernel: Kernel, storages: dict[Owner, Storage], between_buffers: bool) -> None:
         self._storages = storages
-        self._clock = Clock()
+        self._order = Order(kernel)
+        self._clock = self._order.clock
         self._findings = Findings()
-        self._handovers = Handovers(self._clock)
-        self._is_hopper = any(op.kind in ops.HOPPER_OPS for op in kernel.walk())
-        handovers = self._handovers if self._is_hopper else None
-        self._races = Races(
-            kernel, storages, self._clock, self._findings, self._race, between_buffers, handovers
-        )
+        self._races = Races(storages, self._order, self._findings, self._race, between_buffers)
         self._contents = Contents(storages, self._clock)
 
     @abstractmethod
@@ -55,16 +50,16 @@ class Shadow(Watcher, ABC):
 
     def begin(self, machine: Machine) -> None:
         self._machine, self._batch = machine, machine.batch
-        self._clock.begin(machine.batch)
+        self._order.begin(machine.batch)
         self._races.begin(machine)
         self._contents.begin(machine)
         self._flights = Flights(self._storages, self._clock)
-        self._stages = Stages(self._storages, self._clock, self._handovers)
-        if self._is_hopper:
-            self._handovers.begin()
+        self._stages = Stages(self._storages, self._clock, self._order.handovers)
 
     def access(self, access: Access) -> None:
         self._start(access)
+        if self._order.signals and access.mode.is_atomic:
+            self._order.signals.atomic(access, not self._machine.program.used.isdisjoint(access.op.results))
         self._races.access(access)
         if access.block.space is Space.SHARED and self._uses_old_contents(access):
             self._shared_read(access, self._contents.unwritten(access))
@@ -79,7 +74,7 @@ class Shadow(Watcher, ABC):
 
     def copy_landed(self, access: Access) -> None:
         self._clock.tick()
-        self._flights.land(access)
+        self._flights.land(access, (other for _, other in self._machine.copies))
         self._races.access(access, compare=False)
         self._finish(access)
 
@@ -98,30 +93,26 @@ class Shadow(Watcher, ABC):
         self._stages.ended(flight, units)
 
     def arrived(self, phases: Phases, units: Lanes) -> None:
-        self._handovers.arrived(phases, units)
+        self._order.arrived(phases, units)
 
     def phase_ended(self, phases: Phases) -> None:
-        self._handovers.phase_ended(phases)
+        self._order.phase_ended(phases)
         self._stages.phase_ended(phases)
 
     def waited(self, phases: Phases, units: Lanes) -> None:
-        self._handovers.waited(phases, units)
+        self._order.waited(phases, units)
         self._stages.waited(phases, units)
 
     def new_life(self, block: Block) -> None:
         self._contents.new_life(block)
-        if self._is_hopper:
-            strand = self._machine.strand
-            self._stages.new_life(block, self._machine.program.steps[strand.step].op, strand.mask)
+        if self._order.is_hopper:
+            self._stages.new_life(block, self._machine.op, self._machine.strand.mask)
 
     def fence(self) -> None:
-        self._races.fence()
+        self._order.fence(self._machine.strand.mask)
 
     def barrier(self, op: Op, meeting: Meeting, present: Mask, absent: Mask) -> None:
-        self._clock.barrier(meeting, present, self._machine.scheduler.live)
-        self._races.barrier(meeting, present)
-        if self._is_hopper:
-            self._handovers.barrier(meeting, present)
+        self._order.barrier(meeting, present, self._machine.scheduler.live)
 
     def _on_behalf(self, flight: Flight, block: Block, start: int, size: int, writes: bool) -> Access:
         """A stretch of a flight, as one wide access by its unit."""
@@ -133,7 +124,7 @@ class Shadow(Watcher, ABC):
         self._clock.tick()
         for overtaking in self._flights.overtaken(access):
             self._overtaken(overtaking)
-        for hazard in self._stages.hazards(access) if self._is_hopper else ():
+        for hazard in self._stages.hazards(access) if self._order.is_hopper else ():
             self._hazard(hazard)
 
     def _finish(self, access: Access) -> None:

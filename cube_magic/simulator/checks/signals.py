@@ -19,6 +19,7 @@ from cube_magic.ir import ops
 from cube_magic.ir.types import Space
 from cube_magic.simulator.batch import Lanes, Mask
 from cube_magic.simulator.checks.clock import Clock, time_of, unit_of
+from cube_magic.simulator.hopper.state import Phases
 from cube_magic.simulator.memory import Access, Owner
 from cube_magic.simulator.scheduler import Meeting
 
@@ -67,6 +68,13 @@ class Signals:
         """The `_progress` at a fence whose facts are not yet in `_outgoing`."""
         self._releases = np.zeros(count, bool)
         self._has_news = np.zeros(count, bool)
+        self._gathered: dict[Phases, list[Known]] = {}
+        """What arrivals have left at a barrier object, for each of `_knowledge`."""
+        self._published: dict[Phases, list[Known]] = {}
+
+    @property
+    def _knowledge(self) -> tuple[Lanes, Lanes, Lanes]:
+        return self.heard, self.acquired, self._outgoing
 
     def fence(self, mask: Mask) -> None:
         units = self._units(mask)
@@ -81,10 +89,35 @@ class Signals:
         for group in np.intersect1d(groups, self._units(present) // size).tolist() if groups.size else ():
             members = slice(group * size, (group + 1) * size)
             self._outgoing[members.start] = _union(self._outgoing[members.start], self._take_fences(members))
-            for known in (self.heard, self.acquired, self._outgoing):
+            for known in self._knowledge:
                 known[members].fill(_union_of(known[members]))
             self._releases[members] = self._releases[members].any()
             self._has_news[members] = meeting is Meeting.PLANE
+
+    def arrived(self, phases: Phases, units: Lanes) -> None:
+        """Like a barrier, but one way: so a waiter can release what the arrivals did, and use what they acquired."""
+        units = units + phases.row * self._clock.cube_size
+        times = self._progress(units).tolist()
+        done = _union_of(self._done(unit, 1, *own) for unit, own in zip(units.tolist(), times))
+        for unit in units[self._fenced[units, 0] > 0].tolist():
+            self._outgoing[unit] = _union(self._outgoing[unit], self._take_fences(slice(unit, unit + 1)))
+        before = self._gathered.get(phases, [()] * 3)
+        self._gathered[phases] = [
+            _union_of([*known[units], old, new])
+            for known, old, new in zip(self._knowledge, before, (done, done, ()))
+        ]
+
+    def phase_ended(self, phases: Phases) -> None:
+        self._published[phases] = self._gathered[phases]
+
+    def waited(self, phases: Phases, units: Lanes) -> None:
+        units = units + phases.row * self._clock.cube_size
+        for known, news in zip(self._knowledge, self._published.get(phases, ())):
+            grown = {old: _union(old, news) for old in set(known[units])}
+            for unit in units.tolist():
+                known[unit] = grown[known[unit]]
+        self._releases[units] |= self._outgoing[units].astype(bool)
+        self._has_news[units] = True
 
     def atomic(self, access: Access, result_is_used: bool) -> None:
         block, batch, units = access.block, self._clock.batch, self._units(access.mask)
@@ -114,6 +147,15 @@ class Signals:
         questions = list(zip(sets, unit_of(stamps).tolist(), time_of(stamps).tolist()))
         answers = {question: self._knows(*question) for question in set(questions) if question[0]}
         return np.array([answers.get(question, False) for question in questions], bool)
+
+    def have_heard_of_any(self, stamps: Lanes, units: Lanes) -> Mask:
+        """Whether each unit has heard that one or another of the stamped moments is past."""
+        moments = list(zip(unit_of(stamps).tolist(), time_of(stamps).tolist()))
+        sets = self.heard[units - self._clock.first_unit].tolist()
+        answers = {
+            known: any(self._knows(known, *moment) for moment in moments) for known in set(sets) if known
+        }
+        return np.array([answers.get(known, False) for known in sets], bool)
 
     def _knows(self, known: Known, unit: int, time: int) -> bool:
         return any(

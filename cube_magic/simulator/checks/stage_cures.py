@@ -5,11 +5,12 @@ from __future__ import annotations
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import Op
 from cube_magic.simulator.batch import Batch
+from cube_magic.simulator.checks.clock import Clock
 from cube_magic.simulator.checks.cures import line_text
 from cube_magic.simulator.checks.findings import finding
 from cube_magic.simulator.checks.stages import Hazard
 from cube_magic.simulator.checks.tiled_arrays import Clash
-from cube_magic.simulator.hopper.state import Flight
+from cube_magic.simulator.hopper.state import Flight, Phases
 from cube_magic.simulator.report import Finding
 
 # What each op may still be doing, and the wait that ends it.
@@ -43,14 +44,30 @@ def describe_unawaited(load: Flight, end: Op | None) -> Finding:
     return finding("race", name, (span, end.span) if end else (span,), what, hint)
 
 
-def describe_clash(clash: Clash) -> Finding:
-    element, span, copy = clash.block.element_at(clash.offset), clash.op.span, clash.copy.span
-    if clash.copy.kind is ops.TILE_STORE:
-        what = (
-            f"{line_text(span)} touches `{element}`, which the copy at {line_text(copy)} may still be writing"
-        )
+def describe_clash(clash: Clash, clock: Clock) -> Finding:
+    element, span, copy = clash.block.element_at(clash.offset), clash.op.span, clash.copy.op.span
+    if clash.copy.op.kind is ops.TILE_STORE:
+        verb, whose, doing = "touches", "the", "writing"
         hint = "A stored tile is only sure to be there once the launch has ended"
+    elif clash.in_one_cube:
+        verb, whose, doing = "writes", "the", "reading"
+        hint = f"Before {line_text(span)}, wait for the copy with `.wait(phase)` on its barrier"
     else:
-        what = f"{line_text(span)} writes `{element}`, which another cube's copy at {line_text(copy)} may be reading"
+        verb, whose, doing = "writes", "another cube's", "reading"
         hint = "No barrier orders two cubes: write to another array"
+    what = (
+        f"{clock.name_of(clash.unit)} {verb} `{element}` at {line_text(span)}, "
+        f"which {whose} copy at {line_text(copy)} may still be {doing}"
+    )
     return finding("race", clash.block.name, (copy, span), what, hint)
+
+
+def describe_loose_phase(op: Op, who: str, phases: Phases, number: int) -> Finding:
+    waits = op.kind is ops.BARRIER_WAIT
+    what = (
+        f"{who} {'waits for' if waits else 'arrives in'} phase {number} of {phases.name} at {line_text(op.span)}, "
+        f"but nothing tells it that phase {number - 1} has ended, "
+        f"so it may {'pass two phases early' if waits else 'be counted in that one'}"
+    )
+    hint = "Wait for each phase in turn, or for a unit that has, or give each use a barrier of its own"
+    return finding("race", phases.buffer, (op.span,), what, hint)

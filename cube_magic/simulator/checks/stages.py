@@ -16,11 +16,9 @@ from cube_magic.ir.nodes import Op
 from cube_magic.simulator.batch import Lanes
 from cube_magic.simulator.checks.cells import Storage
 from cube_magic.simulator.checks.clock import Clock
-from cube_magic.simulator.checks.handovers import Handovers
+from cube_magic.simulator.checks.handovers import NEVER, Handovers
 from cube_magic.simulator.hopper.state import Flight, Phases
 from cube_magic.simulator.memory import Access, Block, Owner
-
-_NEVER = np.iinfo(np.int32).max
 
 
 @dataclass(frozen=True)
@@ -67,9 +65,10 @@ class Stages:
                 for start in _starts(flight) if flight.writes or access.mode.writes else ():
                     if start < high and low < start + flight.size:
                         hit = np.flatnonzero((places < start + flight.size) & (start < places + access.width))
-                        if len(early := hit[~self._is_over(watched, units[hit])]):
+                        is_over = self._handovers.know_of(watched.awaited_at, row, units[hit])
+                        if len(early := hit[~is_over]):
                             offset = max(start, int(places[early[0]])) - block.address
-                            was_awaited = bool(watched.awaited_at.min() < _NEVER)
+                            was_awaited = bool(watched.awaited_at.min() < NEVER)
                             yield Hazard(
                                 flight, access, int(units[early[0]]), offset, len(early), was_awaited
                             )
@@ -82,9 +81,13 @@ class Stages:
             if (flight.writes or same_reader) and _covers(flight, old):
                 del flights[old]
         life = self._lives[flight.block][0][flight.row, flight.unit]
-        flights[flight] = _Watched(flight, np.full(self._clock.cube_size, _NEVER, np.int32), life)
+        flights[flight] = _Watched(flight, self._handovers.no_waits(), life)
         if flight.op.kind is ops.TILE_LOAD:
             self._unawaited[flight] = flights[flight]
+
+    def awaited_at(self, flight: Flight) -> Lanes:
+        """By unit. The array is kept up to date."""
+        return self._of_cube(flight)[flight].awaited_at
 
     def ended(self, flight: Flight, units: Lanes) -> None:
         if watched := self._of_cube(flight).get(flight):
@@ -114,12 +117,6 @@ class Stages:
 
     def _of_cube(self, flight: Flight) -> dict[Flight, _Watched]:
         return self._flights[self._storages[flight.block.owner]][flight.row]
-
-    def _is_over(self, watched: _Watched, units: Lanes) -> Lanes:
-        over: Lanes = watched.awaited_at[units] < _NEVER
-        others = self._handovers.known[watched.flight.row, units[~over]]
-        over[~over] = (others > watched.awaited_at).any(axis=1)
-        return over
 
 
 def _starts(flight: Flight) -> list[int]:

@@ -1,4 +1,8 @@
-"""The elements of arguments that tile copies have touched. A stored tile lands at any time before the launch ends."""
+"""Finds accesses to elements of an argument that a tile copy has not done with.
+
+A load is over for those who waited for it, or have heard from one who did. A store lands at any time before the
+launch ends.
+"""
 
 from __future__ import annotations
 
@@ -7,55 +11,93 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cube_magic.ir import ops
 from cube_magic.ir.nodes import Op
-from cube_magic.simulator.batch import Lanes
+from cube_magic.simulator.batch import Lanes, Mask
 from cube_magic.simulator.checks.cells import SparseArray, Storage
-from cube_magic.simulator.checks.clock import stamp, time_of, unit_of
+from cube_magic.simulator.checks.clock import stamp
+from cube_magic.simulator.checks.handovers import NEVER
+from cube_magic.simulator.checks.order import Order
 from cube_magic.simulator.memory import Block, Owner
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Copy:
+    op: Op
+    cube: int
+    """How many cubes ran before its own."""
+    awaited_at: Lanes | None
+    """By unit of its cube, for a load."""
 
 
 @dataclass(frozen=True)
 class Clash:
-    copy: Op
+    copy: Copy
     op: Op
     block: Block
     offset: int
+    unit: int
     count: int
+    in_one_cube: bool
 
 
 class TiledArrays:
-    """A cell holds a stamp whose time is the number of a copy's op, and whose unit is its cube's number plus one."""
+    """Each cell has a list of its loads and one of its stores. Cells that had the same copies share their lists."""
 
-    def __init__(self, storages: dict[Owner, Storage], cubes_may_signal: bool) -> None:
+    def __init__(self, storages: dict[Owner, Storage], order: Order) -> None:
         self._storages = storages
-        self._cubes_may_signal = cubes_may_signal
-        self._numbers: dict[Op, int] = {}
-        self._marks: dict[tuple[Storage, bool], SparseArray] = {}
+        self._order = order
+        self._heads: dict[tuple[Storage, bool], SparseArray] = {}
+        """By whether the copies are stores: the number of each cell's latest link, or 0."""
+        self._links: dict[int, tuple[Copy, int]] = {}
+        """Each with the number of the link before it."""
 
     def watches(self, block: Block) -> bool:
-        return any((self._storages[block.owner], stored) in self._marks for stored in (False, True))
+        return any((self._storages[block.owner], stored) in self._heads for stored in (False, True))
 
-    def clashes(
-        self, op: Op, block: Block, offsets: Lanes, cubes: Lanes | int, writes: bool
-    ) -> Iterator[Clash]:
-        """`offsets` name each cell that is touched."""
-        storage = self._storages[block.owner]
-        for stored in (True, False) if writes and not self._cubes_may_signal else (True,):
-            if marks := self._marks.get((storage, stored)):
-                stamps = marks[self._cells(block, offsets)]
-                if (hit := (stamps != 0) & (stored | (unit_of(stamps) != cubes + 1))).any():
-                    copy = list(self._numbers)[time_of(stamps[hit][0]) - 1]
-                    yield Clash(copy, op, block, int(offsets[hit][0]), int(hit.any(axis=-1).sum()))
+    def add(self, copy: Copy, block: Block, offsets: Lanes) -> None:
+        storage, cells = self._storages[block.owner], self._cells(block, offsets)
+        key = (storage, copy.awaited_at is None)
+        if key not in self._heads:
+            self._heads[key] = SparseArray(storage.length(block))
+        tails, which = np.unique(self._heads[key][cells], return_inverse=True)
+        first = len(self._links) + 1
+        self._links.update(enumerate(((copy, tail) for tail in tails.tolist()), first))
+        self._heads[key][cells] = first + which
 
-    def mark(self, copy: Op, block: Block, offsets: Lanes, cube: int) -> None:
-        storage = self._storages[block.owner]
-        key, cells = (storage, copy.kind is ops.TILE_STORE), self._cells(block, offsets).ravel()
-        if key not in self._marks:
-            self._marks[key] = SparseArray((storage.high - storage.low) // storage.cell_size + 1)
-        before = self._marks[key][cells]
-        owner = np.where((before == 0) | (unit_of(before) == cube + 1), cube + 1, 0)  # 0 for several cubes
-        self._marks[key][cells] = stamp(self._numbers.setdefault(copy, len(self._numbers) + 1), owner)
+    def clashes(self, op: Op, block: Block, offsets: Lanes, units: Lanes, writes: bool) -> Iterator[Clash]:
+        """`offsets` and `units` have an entry for each cell that is touched."""
+        for copy, at in self._copies(block, offsets, writes):
+            if (early := at[~self._is_over(copy, units[at])]).size:
+                unit, count = int(units[early[0]]), len(np.unique(units[early]))
+                in_one_cube = unit // self._order.clock.cube_size == copy.cube
+                yield Clash(copy, op, block, int(offsets[early[0]]), unit, count, in_one_cube)
+
+    def _copies(self, block: Block, offsets: Lanes, loads_too: bool) -> Iterator[tuple[Copy, Lanes]]:
+        """Each with the positions of offsets that it covers."""
+        for stored in (True, False) if loads_too else (True,):
+            if heads := self._heads.get((self._storages[block.owner], stored)):
+                links = heads[self._cells(block, offsets)]
+                for link in np.unique(links[links != 0]).tolist():
+                    at = np.flatnonzero(links == link)
+                    while link:
+                        copy, link = self._links[link]
+                        yield copy, at
+
+    def _is_over(self, copy: Copy, units: Lanes) -> Mask:
+        over = np.zeros(len(units), bool)
+        if copy.awaited_at is None:
+            return over
+        clock, handovers, signals = self._order.clock, self._order.handovers, self._order.signals
+        first = copy.cube * clock.cube_size
+        if (near := units // clock.cube_size == copy.cube).any():
+            over[near] = handovers.know_of(
+                copy.awaited_at, copy.cube - clock.batch.first, units[near] - first
+            )
+        if signals:
+            waiters = np.flatnonzero(copy.awaited_at < NEVER)
+            waits = stamp(copy.awaited_at[waiters].astype(np.int64), first + waiters)
+            over[~over] = signals.have_heard_of_any(waits, units[~over])
+        return over
 
     def _cells(self, block: Block, offsets: Lanes) -> Lanes:
         storage = self._storages[block.owner]

@@ -11,12 +11,15 @@ from cube_magic.ir import ops
 from cube_magic.ir.hopper import BARRIER_BYTES, GROUP, registers_at_entry
 from cube_magic.ir.nodes import Op
 from cube_magic.simulator.batch import Lanes, Mask
-from cube_magic.simulator.hopper.state import Deadlock, Flight, Phases
-from cube_magic.simulator.machine import Machine, Rules
+from cube_magic.simulator.hopper.state import Flight, Phases
+from cube_magic.simulator.machine import Deadlock, Machine, Rules
 from cube_magic.simulator.matrices import require_whole_planes
 from cube_magic.simulator.scheduler import Meeting, Strand
 
 _MOST_WAITS_TOLD = 4
+_COUNT_ARRIVALS = (
+    "Count each phase's arrivals, with one for each `copy_tile`, and see that a wait names its own phase"
+)
 
 
 def _init(machine: Machine, op: Op) -> None:
@@ -27,7 +30,9 @@ def _init(machine: Machine, op: Op) -> None:
                 machine.watcher.flight_began(Flight(op, row, unit, block, (0,), count * BARRIER_BYTES))
                 for number in range(count):
                     name = block.element_at(number * BARRIER_BYTES).removesuffix(".value")
-                    machine.hopper.barriers[block, row, number] = Phases(f"`{name}`", row, arrivals)
+                    machine.hopper.barriers[block, row, number] = Phases(
+                        f"`{name}`", row, arrivals, block.name
+                    )
 
 
 def barriers_at(machine: Machine, op: Op, address: Sequence[Lanes]) -> Iterator[tuple[Phases, Lanes]]:
@@ -110,7 +115,6 @@ def _named(machine: Machine, op: Op) -> bool:
             held[phases.row, first : first + plane] = True
         else:
             del state.tickets[phases.row, first]
-            machine.watcher.waited(phases, first + np.arange(plane))
     return machine.scheduler.block(machine.strand, held)
 
 
@@ -122,7 +126,13 @@ def _join(machine: Machine, op: Op, phases: Phases, first: int) -> None:
         fault(machine, KernelFault, op, problem, phases.row, first)
     if op.kind is ops.NAMED_SYNC:
         machine.hopper.tickets[phases.row, first] = phases.number
-    arrive(machine, phases, first + np.arange(machine.batch.plane_dim))
+        phases.waiting.append(first)
+    lanes = np.arange(machine.batch.plane_dim)
+    arrive(machine, phases, first + lanes)
+    if phases.waiting and not phases.arrived:
+        # They run on later, perhaps after more phases, of which they learn nothing.
+        machine.watcher.waited(phases, np.add.outer(phases.waiting, lanes).ravel())
+        phases.waiting.clear()
 
 
 def _set_registers(machine: Machine, op: Op) -> bool:
@@ -159,8 +169,10 @@ def report_deadlock(machine: Machine) -> None:
     waits = {strand.step: strand for strand in reversed(strands) if batch.spread(strand.mask)[row].any()}
     told = [_awaited(machine, strand, row) for _, strand in sorted(waits.items())][:_MOST_WAITS_TOLD]
     message = f"no unit can go on in kernel `{machine.kernel.name}`: {'; '.join(told)}"
-    error = Deadlock(machine.program.steps[strands[0].step].op.span, message)
-    machine.watcher.deadlock(error, [machine.program.steps[step].op for step in sorted(waits)])
+    steps = machine.program.steps
+    hint = _COUNT_ARRIVALS if any(steps[step].kind is ops.BARRIER_WAIT for step in waits) else ""
+    error = Deadlock(steps[strands[0].step].op.span, message, hint)
+    machine.watcher.deadlock(error, [steps[step].op for step in sorted(waits)])
 
 
 def _awaited(machine: Machine, strand: Strand, row: int) -> str:

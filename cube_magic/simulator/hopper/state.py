@@ -8,15 +8,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from cube_magic.diagnostics import KernelFault
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import Op
 from cube_magic.simulator.batch import Batch, Lanes, Mask
 from cube_magic.simulator.memory import Block
-
-
-class Deadlock(KernelFault):
-    """Every unit of a cube that has not left is waiting."""
 
 
 @dataclass(eq=False, slots=True)
@@ -53,6 +48,7 @@ class Phases:
     name: str
     row: int
     needed: int
+    buffer: str = ""
     arrived: int = 0
     number: int = 0
     """Of the present phase."""
@@ -60,6 +56,8 @@ class Phases:
     """Those that count towards it."""
     due: list[Flight] = field(default_factory=list)
     """Those of past phases, which land once somebody waits."""
+    waiting: list[int] = field(default_factory=list)
+    """At a named barrier, the first unit of each plane that waits for the present phase."""
 
 
 class HopperState:
