@@ -1,5 +1,8 @@
 """Choosing an adapter, and arrays that stay on it."""
 
+import copy
+import multiprocessing
+import pickle
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -7,7 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from cube_magic import BackendUnavailable, bf16, to_vulkan
+from cube_magic import BackendUnavailable, CompileError, bf16, to_vulkan
 from cube_magic.runtime import devices
 from cube_magic.runtime.devices import nvidia
 from cube_magic.runtime.devices import vulkan as adapters
@@ -52,6 +55,28 @@ def test_what_is_missing_is_named(monkeypatch):
     )
 
 
+def test_an_adapter_that_does_not_start_is_unavailable(vulkan, monkeypatch):
+    def fail(**options):
+        raise RuntimeError("Request device failed")
+
+    monkeypatch.setattr(adapters._adapters()[0], "request_device_sync", fail)
+    with pytest.raises(BackendUnavailable, match=r"does not start.*Request device failed"):
+        adapters.open_device()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_is_refused_and_does_not_hang(vulkan):
+    def launch():
+        with pytest.raises(BackendUnavailable, match="spawn"):
+            KERNELS.add.on("vulkan")[1, 8](*np.ones((2, 8), np.float32))
+
+    child = multiprocessing.get_context("fork").Process(target=launch, daemon=True)
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
+
+
 def test_arrays_stay_on_the_device_and_choose_it(vulkan, no_default):
     host = np.arange(10, dtype=np.float32)
     src, dst = to_vulkan(host), to_vulkan(host)
@@ -92,6 +117,34 @@ def test_a_benchmark_leaves_them_alone(vulkan, no_default, monkeypatch):
     assert timing.where == vulkan.description
     assert 0 < timing.median < 5
     assert (x.numpy() == 1).all()
+
+
+def test_tests_and_conversions_see_the_elements(vulkan):
+    x = to_vulkan([0.0, 2.5])
+    assert x[1] == 2.5 and 2.5 in x and not x[:1]
+    assert (x != 0).tolist() == [False, True]
+    assert (float(x[1]), int(x[1])) == (2.5, 2)
+
+
+def test_what_only_numpy_can_do_names_the_copy(vulkan):
+    with pytest.raises(AttributeError, match=r"no `astype`; `\.numpy\(\)`"):
+        to_vulkan([1]).astype("f4")
+    with pytest.raises(BufferError, match=r"`\.numpy\(\)`"):
+        np.from_dlpack(to_vulkan([1]))
+
+
+@pytest.mark.parametrize("copied", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_copy_has_memory_of_its_own(vulkan, no_default, copied):
+    x = to_vulkan(np.ones(4, np.float32))
+    y = copied(x[1:])
+    KERNELS.add[1, 8](x, y)
+    assert (x.numpy().tolist(), y.numpy().tolist()) == ([1] * 4, [2] * 3)
+
+
+def test_a_global_one_is_refused_as_any_array_is(vulkan):
+    kernel = load("@cube\ndef kernel(x):\n    x[0] = table[0]", table=to_vulkan([1])).kernel
+    with pytest.raises(CompileError, match="`table` is an array from outside"):
+        kernel[1, 1](np.zeros(1))
 
 
 def test_what_cannot_be_on_the_device(vulkan):

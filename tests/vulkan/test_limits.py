@@ -60,6 +60,22 @@ def test_narrow_types_and_float_arguments_need_nothing_wide(pretend, dtype):
     np.testing.assert_array_equal(x, (np.arange(1, 14) * 2.5).astype(dtype))
 
 
+@pytest.mark.parametrize("alpha", [0.3, -1e-50, 1e300])
+def test_arithmetic_on_float_arguments_needs_no_f64(pretend, alpha):
+    lines = [
+        "x[0], x[1], x[2] = 1 - alpha, -alpha * alpha, sqrt(abs(alpha))",
+        "x[3], x[4], x[5] = i32(alpha * 100), f16(alpha / 7), max(alpha, 0.0)",
+        "if alpha < 0 and n > 1:",
+        "    x[6] = (alpha + 1e-50) * 1e60 + 5",
+    ]
+    kernel = kernel_with(*lines, parameters="x: Array[f32], alpha: float, n: int")
+    ours, expected = np.zeros((2, 7), np.float32)
+    kernel.on("sim")[1, 1](expected, alpha, 2)
+    pretend(**LEAST)
+    kernel[1, 1](ours, alpha, 2)
+    assert ours.tobytes() == expected.tobytes()
+
+
 def test_a_second_binding_for_speed_never_takes_an_arrays_place(pretend):
     pretend(max_buffers=3)
     x, total = np.arange(8, dtype=np.float32), np.zeros(1, np.float32)

@@ -11,9 +11,9 @@ from cube_magic.backends.spirv import control, emitter
 from cube_magic.backends.spirv.adapter import Adapter
 from cube_magic.backends.spirv.early_loads import load_ahead_of_choices, unroll_small_loops
 from cube_magic.backends.spirv.function import Function, Shader
+from cube_magic.backends.spirv.host_values import leave_to_host
 from cube_magic.backends.spirv.interface import Header, SpirvShader
 from cube_magic.backends.spirv.lockstep import VOTE_BYTES, Lockstep
-from cube_magic.backends.spirv.lowering import convert_on_host
 from cube_magic.ir import ops
 from cube_magic.ir.arguments import ArgumentLayout
 from cube_magic.ir.hopper import require_hopper
@@ -28,7 +28,7 @@ def generate(kernel: Kernel, adapter: Adapter) -> SpirvShader:
     require_hopper(kernel, None, "Vulkan")
     kernel = kernel.copy()
     copy_at_once(kernel)
-    converted = convert_on_host(kernel)
+    host_values = leave_to_host(kernel)
     for op in sorted(kernel.walk(), key=lambda op: op.span == kernel.span):
         _require_support(op, adapter)
     _require_room(kernel, adapter, 0)
@@ -42,7 +42,7 @@ def generate(kernel: Kernel, adapter: Adapter) -> SpirvShader:
     main.reports.finish()
     _require_room(kernel, adapter, VOTE_BYTES * lockstep.holds_votes)
     binary = shader.module.assemble(main.f.finish(), main.invocations)
-    return SpirvShader(binary, kernel, tuple(main.placement.bindings), main.placement.tables, converted)
+    return SpirvShader(binary, kernel, tuple(main.placement.bindings), main.placement.tables, host_values)
 
 
 def _require_support(op: Op, adapter: Adapter) -> None:
@@ -54,7 +54,7 @@ def _require_support(op: Op, adapter: Adapter) -> None:
     if op.kind in ops.PLANE_OPS and not adapter.plane_dim:
         raise adapter.refusal(op.span, "has no plane ops", "Exchange values through shared memory")
     if F64 in types and not (adapter.has_float64 and adapter.has_int64):
-        raise adapter.refusal(op.span, "has no f64", "Use f32")
+        raise adapter.refusal(op.span, "has no f64", "Use f32, also as the annotation of a float argument")
     if types & {I64, U64} and not adapter.has_int64:
         raise adapter.refusal(op.span, "has no 64-bit integers", "Use i32 or u32, on arrays below 1 GiB")
 

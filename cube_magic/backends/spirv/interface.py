@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from cube_magic.backends.spirv.function import ZERO_WORDS
+from cube_magic.backends.spirv.host_values import HostValues
 from cube_magic.ir import ops
-from cube_magic.ir.memory import ScalarParam
 from cube_magic.ir.nodes import Constant, Kernel, Value
 from cube_magic.ir.records import FAULT_WORDS
 
@@ -66,5 +66,4 @@ class SpirvShader:
     """As it was lowered. The argument layout and the sites are this one's."""
     bindings: tuple[Binding, ...]
     tables: bytes
-    converted: dict[ScalarParam, str]
-    """The scalars that the host converts, each from the argument of that name."""
+    host_values: HostValues

@@ -24,6 +24,18 @@ def is_hardware(adapter: Any) -> bool:
 
 
 @functools.cache
+def _first_process() -> int:
+    return os.getpid()
+
+
+def require_no_fork() -> None:
+    """A forked child lacks the threads of wgpu and the driver, and would wait for them for ever."""
+    if _first_process() != os.getpid():
+        fix = 'start processes with `multiprocessing.get_context("spawn")`, or use `kernel.on("cpu")`'
+        raise BackendUnavailable("this process was forked from one that had started Vulkan", fix)
+
+
+@functools.cache
 def _adapters() -> list[Any]:
     try:
         import wgpu
@@ -32,6 +44,7 @@ def _adapters() -> list[Any]:
         is_missing = isinstance(error, ModuleNotFoundError) and error.name == "wgpu"
         reason = "wgpu is not installed" if is_missing else f"wgpu does not load ({error})"
         raise BackendUnavailable(reason, 'pip install "cube-magic[vulkan]"') from error
+    require_no_fork()
     if "XDG_RUNTIME_DIR" not in os.environ:  # Mesa's layer would look for a display, and complain
         os.environ.setdefault("NODEVICE_SELECT", "1")
     with suppress(RuntimeError):  # the program has started wgpu itself
@@ -53,6 +66,14 @@ def open_device() -> VulkanDevice:
     if not _adapters():
         fix = "install your GPU's Vulkan driver; on Debian and Ubuntu, `apt install mesa-vulkan-drivers`"
         raise BackendUnavailable("there is no Vulkan adapter", fix)
+    require_no_fork()
+    from wgpu import GPUError
+
     from cube_magic.runtime.devices.vulkan.device import VulkanDevice
 
-    return VulkanDevice(_adapters()[0])
+    adapter = _adapters()[0]
+    try:
+        return VulkanDevice(adapter)
+    except (GPUError, RuntimeError) as error:
+        reason = f"{adapter.info['device']} does not start through Vulkan ({error})"
+        raise BackendUnavailable(reason, "update your GPU's driver") from error

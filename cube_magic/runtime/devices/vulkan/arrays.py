@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from cube_magic.runtime.devices.vulkan.device import VulkanDevice
     from cube_magic.runtime.devices.vulkan.queue import Bytes
 
+_ON_HOST = "`.numpy()` copies it to the host, and `to_vulkan` copies it back"
+
 
 class Resident:
     """A buffer on the device, and as many addresses on the host.
@@ -30,9 +32,9 @@ class Resident:
     def __init__(self, data: Bytes) -> None:
         self.queue = queue = cast("VulkanDevice", devices.named("vulkan")).queue
         queue.require_room(len(data), "the array")
-        with queue.lock:
+        with queue.turn():
             self.buffer = queue.zeros(len(data))
-            queue.write(self.buffer, 0, data)
+            queue.upload(self.buffer, data)
         room = np.empty(self.buffer.size + WIDEST_ACCESS, np.uint8)
         self.shadow = room[-room.ctypes.data % WIDEST_ACCESS :][: self.buffer.size]
         self.address: int = self.shadow.ctypes.data
@@ -41,7 +43,7 @@ class Resident:
         if view.start == view.stop:
             return view.numpy()
         start, stop = view.start - view.start % 4, view.stop + -view.stop % 4
-        with self.queue.lock:
+        with self.queue.turn():
             data = self.queue.read(self.buffer, start - self.address, stop - start)
         return view.moved(data.ctypes.data - start, data).numpy()
 
@@ -93,6 +95,33 @@ class VulkanArray:
             )
         return VulkanArray(self._resident, shadow)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return to_vulkan, (self.numpy(),)
+
+    # Left to Python, `x[0] == 1` would be false and `if x[:1]` true, whatever x holds.
+    def __eq__(self, other: object) -> Any:
+        return self.numpy() == other
+
+    def __ne__(self, other: object) -> Any:
+        return self.numpy() != other
+
+    def __bool__(self) -> bool:
+        return bool(self.numpy())
+
+    def __int__(self) -> int:
+        return int(self.numpy())
+
+    def __float__(self) -> float:
+        return float(self.numpy())
+
+    def __dlpack__(self, **request: Any) -> NoReturn:
+        """It also marks this as an array, which a kernel may not take as a compile-time value."""
+        raise BufferError(f"another library cannot share a Vulkan array; {_ON_HOST}")
+
+    def __getattr__(self, name: str) -> NoReturn:
+        cure = f"; {_ON_HOST}" if hasattr(np.ndarray, name) else ""
+        raise AttributeError(f"a Vulkan array has no `{name}`{cure}")
+
     def __repr__(self) -> str:
         return f"<Vulkan array of {self.dtype}, shape {self.shape}>"
 
@@ -115,9 +144,9 @@ def on_host(arguments: Arguments, written: Collection[str]) -> Iterator[None]:
         name: view.owner for name, view in arguments.arrays.items() if isinstance(view.owner, Resident)
     }
     for resident in set(residents.values()):
-        with resident.queue.lock:
+        with resident.queue.turn():
             resident.shadow[:] = resident.queue.read(resident.buffer)
     yield
     for resident in {residents[name] for name in written if name in residents}:
-        with resident.queue.lock:
-            resident.queue.write(resident.buffer, 0, resident.shadow)
+        with resident.queue.turn():
+            resident.queue.upload(resident.buffer, resident.shadow)

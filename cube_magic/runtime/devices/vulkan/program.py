@@ -45,13 +45,13 @@ class VulkanProgram:
         self._written = {param.name for param in written_arrays(self.kernel)}
         self._layout = ArgumentLayout.of(self.kernel)
         self._prints = any(op.kind is ops.PRINT for op in self.kernel.walk())
-        with queue.lock:
+        with queue.turn():
             self._pipeline = queue.pipeline(shader.binary, [True, *(b.writable for b in shader.bindings)])
             self._tables = queue.zeros(len(shader.tables))
             queue.write(self._tables, 0, np.frombuffer(shader.tables, np.uint8))
 
     def run(self, cube_count: Dim3, arguments: Arguments) -> None:
-        with self.queue.lock:
+        with self.queue.turn():
             staged, reports = Staged(self.queue, self.shader, arguments, self._tables), self._new_reports()
             self.queue.submit(self._pipeline, self._dispatches(cube_count, staged, reports))
             self._read_reports(reports, arguments)
@@ -63,7 +63,7 @@ class VulkanProgram:
         queue = self.queue
         if "timestamp-query" not in queue.features:
             raise BackendUnavailable(f"{self.adapter.name} has no clock to time a kernel with")
-        with queue.lock:
+        with queue.turn():
             staged, reports = Staged(queue, self.shader, arguments, self._tables), self._new_reports()
             scratch = {buffer: queue.zeros(buffer.size) for buffer in staged.written}
             staged.buffers = [scratch.get(buffer, buffer) for buffer in staged.buffers]
@@ -87,10 +87,7 @@ class VulkanProgram:
 
     def _dispatches(self, cube_count: Dim3, staged: Staged, reports: Any) -> list[Dispatch]:
         scalars = staged.arguments.scalars
-        converted = {
-            p.name: p.type(np.float64(scalars[name])).item() for p, name in self.shader.converted.items()
-        }
-        arguments = replace(staged.arguments, scalars=scalars | converted)
+        arguments = replace(staged.arguments, scalars=scalars | self.shader.host_values.compute(scalars))
         fields = self._layout.packer.pack(*arguments.numbers(self._layout, dict.fromkeys(Role, 0)))
         most = self.queue.limits["max-compute-workgroups-per-dimension"]
         dispatches: list[Dispatch] = []

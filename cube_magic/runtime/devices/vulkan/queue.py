@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from wgpu.backends.wgpu_native import lib
 
 from cube_magic.ir.types import WIDEST_ACCESS
+from cube_magic.runtime.devices.vulkan import require_no_fork
 from cube_magic.runtime.errors import LimitError
 from cube_magic.runtime.shapes import Dim3
 
@@ -42,8 +44,14 @@ class Queue:
             self.limits["max-buffer-size"], self.limits["max-storage-buffer-binding-size"]
         )
         self.largest_buffer -= self.largest_buffer % WIDEST_ACCESS
-        self.lock = threading.RLock()
-        """wgpu's Python layer keeps one stack of errors for all threads."""
+        self._lock = threading.RLock()
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        """Keeps other threads from the device for the length of a launch or a copy."""
+        require_no_fork()
+        with self._lock:
+            yield
 
     def require_room(self, size: int, what: str) -> None:
         if size > self.largest_buffer:
@@ -69,6 +77,11 @@ class Queue:
                 before, after = (at + start) % 4, -(at + stop) % 4
                 words = np.pad(data[start:stop], (before, after)) if before or after else data[start:stop]
                 self.device.queue.write_buffer(buffer, at + start - before, words)
+
+    def upload(self, buffer: Any, data: Bytes) -> None:
+        """A write that no launch may follow. wgpu keeps a copy of the data until the next submission."""
+        self.write(buffer, 0, data)
+        self.device.queue.submit([])
 
     def read(self, buffer: Any, at: int = 0, size: int | None = None) -> Bytes:
         """Waits for all that was submitted."""
