@@ -108,15 +108,11 @@ class Statement:
         lines = range(self.span.line, self.last_line + 1)
         return (frame for frame in span.chain() if frame.source is self.span.source and frame.line in lines)
 
-    def names_bound_until(self, last_line: int) -> set[str]:
-        """Those that its function assigns below this statement, down to that line."""
+    def names_below(self) -> Iterator[ast.Name]:
+        """Each use of a variable in the rest of its function."""
         tree = _parse(self.span.source)
         names = (node for node in (ast.walk(tree) if tree else ()) if isinstance(node, ast.Name))
-        return {
-            name.id
-            for name in names
-            if self.last_line < name.lineno <= last_line and not isinstance(name.ctx, ast.Load)
-        }
+        return (name for name in names if name.lineno > self.last_line)
 
     def insert_above(self, *lines: str) -> Edit:
         return Edit(self.span.source, self.span.line, tuple(self.indentation + line for line in lines))

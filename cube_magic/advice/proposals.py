@@ -83,7 +83,6 @@ class _Hopes:
         return {op: bits & ~ends.get(op, 0) | reads.get(op, 0) for op, bits in after.items()}
 
     def _ends_and_rewrites(self) -> dict[Op, int]:
-        """A stage is a write with the loops and guards round it. A uniform `if` may skip the whole stage."""
         timeline = self.timeline
         read_inside: dict[Op, int] = {}
         for read, buffers in timeline.reads.items():
@@ -91,19 +90,24 @@ class _Hopes:
                 read_inside[op] = read_inside.get(op, 0) | buffers
         ends = dict(timeline.ends)
         for write, buffer in timeline.writes.items():
-            if buffer.bit_count() > 1:
-                continue
-            # A write that moves with a loop, as round a ring of tiles, fills only a part in each pass.
-            loops = _loops_behind(write.operands[1]) if write.operands[1:] else set()
-            if not loops and self._is_one_of_many_elements(write):
-                continue
-            for op in self._ancestry(write):
-                if buffer & read_inside.get(op, 0) or self._is_choice_of_stage(op):
-                    break
-                loops &= set(self._ancestry(op)) - {op}
-                if timeline.uniformity.is_proved(op) and not loops:
-                    ends[op] = ends.get(op, 0) | buffer
+            for op in self._stages(write, read_inside) if buffer.bit_count() == 1 else ():
+                ends[op] = ends.get(op, 0) | buffer
         return ends
+
+    def _stages(self, write: Op, read_inside: dict[Op, int]) -> Iterator[Op]:
+        """The write, and each loop or guard round it, that may replace all that its buffer holds.
+
+        A write that moves with a loop, as round a ring of tiles, fills only a part in each pass.
+        """
+        loops = _loops_behind(write.operands[1]) if write.operands[1:] else set()
+        if not loops and self._is_one_of_many_elements(write):
+            return
+        for op in self._ancestry(write):
+            if self.timeline.writes[write] & read_inside.get(op, 0) or self._is_choice_of_stage(op):
+                return
+            loops &= set(self._ancestry(op)) - {op}
+            if self.timeline.uniformity.is_proved(op) and not loops:
+                yield op
 
     def _is_one_of_many_elements(self, write: Op) -> bool:
         (buffer,) = self.timeline.named(self.timeline.writes[write])
@@ -111,6 +115,7 @@ class _Hopes:
         return is_one and buffer.length > 1
 
     def _is_choice_of_stage(self, op: Op) -> bool:
+        """A uniform `if` may skip a whole stage."""
         uniformity = self.timeline.uniformity
         return op.kind is ops.IF and not uniformity.is_divergent(op) and uniformity.is_proved(op)
 
@@ -236,16 +241,21 @@ def _free_after(statement: Statement, name: str, is_tiled: bool) -> Change:
     )
 
 
-def _is_movable(declared: Statement, last_line: int) -> bool:
-    """Whether it does nothing but declare, and would mean the same anywhere down to that line."""
+def _is_movable(declared: Statement, name: str, loop: Statement) -> bool:
+    """Whether it does nothing but declare, would mean the same in the loop, and is needed only there."""
     call = getattr(declared.node, "value", None)
-    names = {node.id for node in ast.walk(declared.node) if isinstance(node, ast.Name)}
-    only_declares = isinstance(call, ast.Call) and ast.unparse(call.func).endswith("SharedMemory")
-    return only_declares and names.isdisjoint(declared.names_bound_until(last_line))
+    if not (isinstance(call, ast.Call) and ast.unparse(call.func).endswith("SharedMemory")):
+        return False
+    own = {node.id for node in ast.walk(declared.node) if isinstance(node, ast.Name)}
+    for use in declared.names_below():
+        is_rebound = use.id in own and use.lineno <= loop.last_line and not isinstance(use.ctx, ast.Load)
+        if is_rebound or (use.id == name and not loop.span.line < use.lineno <= loop.last_line):
+            return False
+    return True
 
 
 def _move_into(loop: Statement, declared: Statement, name: str) -> Change | None:
-    if not isinstance(loop.node, ast.For | ast.While) or not _is_movable(declared, loop.last_line):
+    if not isinstance(loop.node, ast.For | ast.While) or not _is_movable(declared, name, loop):
         return None
     source = loop.span.source
     *_, first = (

@@ -148,6 +148,7 @@ def test_a_free_is_advised_however_the_buffer_got_its_name(declarations):
     "declaration",
     [
         "A = SharedMemory(i32, 256); k = 0",
+        "A = SharedMemory(i32, 256)\n    k = len(A)",
         "k = 0\n    T = f32\n    A = SharedMemory(T, 256)\n    T = i32",
         "k = 0\n    A = (SharedMemory(i32, 256), atomic_add(out[u], 1))[0]",
     ],
