@@ -2,12 +2,16 @@ import functools
 import importlib.util
 import shutil
 import subprocess
+from dataclasses import replace
 
 import pytest
 
+from cube_magic.backends.cuda import nvrtc
 from cube_magic.diagnostics import UnsupportedError
 from cube_magic.runtime import devices
+from cube_magic.runtime.devices import nvidia
 from cube_magic.runtime.errors import BackendUnavailable
+from cube_magic.targets import TARGETS
 
 BACKENDS = ["sim", "cpu", pytest.param("cuda", marks=pytest.mark.gpu), "vulkan"]
 SLOW_TO_COMPILE = {"test_narrow_floats_are_summed_wide[vulkan-unroll]"}
@@ -20,6 +24,21 @@ def has_gpu():
     import cupy
 
     return cupy.is_available()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--as-arch", choices=TARGETS, help="run the code for this older architecture on the GPU")
+
+
+def pytest_configure(config):
+    """A newer GPU cannot load an older one's machine code, but its driver compiles the PTX."""
+    if not (arch := config.getoption("--as-arch")):
+        return
+    card, build = nvidia._card, nvrtc.build
+    nvidia._card = lambda *arguments: replace(card(*arguments), target=TARGETS[arch])
+    nvrtc.build = lambda text, flags: replace(
+        build(text, flags), cubin=f"{nvrtc.ptx(text, flags)}\0".encode()
+    )
 
 
 def pytest_collection_modifyitems(items):
