@@ -129,4 +129,10 @@ class SparseArray:
         self._pages[pages] = self._used + _PAGE * np.arange(len(pages))
         self._used += _PAGE * len(pages)
         if self._used > len(self._data):
-            self._data.resize(self._used + self._used // 8, refcheck=False)
+            # The system gives zeros no room until they are written, and few steps keep the copies small.
+            whole = (len(self._pages) + 1) * _PAGE
+            old, self._data = (
+                self._data,
+                np.zeros(whole if 8 * self._used > whole else 2 * self._used, np.int64),
+            )
+            self._data[: len(old)] = old

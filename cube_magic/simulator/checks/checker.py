@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, NoReturn
 
@@ -34,7 +34,7 @@ from cube_magic.simulator.checks.touches import Touches
 from cube_magic.simulator.checks.traffic import TrafficMeter
 from cube_magic.simulator.hopper.state import Flight, Phases
 from cube_magic.simulator.machine import Deadlock, Machine
-from cube_magic.simulator.memory import Access
+from cube_magic.simulator.memory import Access, Block
 from cube_magic.simulator.report import Finding, Kind, Report
 from cube_magic.simulator.scheduler import Meeting, Place
 
@@ -50,6 +50,10 @@ _PASSES_AFTER_A_FAULT = 2048
 
 class CutShort(Exception):
     """A loop may have no way out."""
+
+
+def _race_key(one: Span, other: Span) -> Hashable:
+    return "race", frozenset({line_of(one), line_of(other)})
 
 
 class Checker(Shadow):
@@ -93,20 +97,8 @@ class Checker(Shadow):
     def flight_began(self, flight: Flight) -> None:
         super().flight_began(flight)
         array, offsets = flight.array, flight.offsets
-        if array is None or offsets is None or not offsets.size or not self._storages[array.owner].written:
-            return
-        stores = not flight.writes
-        for start in offsets[:, 0].tolist() if self._races.has_seen(array) or self._machine.copies else ():
-            row = self._on_behalf(flight, array, start, offsets.shape[1] * array.item_size, stores)
-            self._start(row)
-            self._races.access(row, record=False)
-        offsets = np.add.outer(
-            offsets, np.arange(0, array.item_size, self._storages[array.owner].cell_size)
-        ).ravel()
-        units = np.full(len(offsets), self._clock.units[flight.row, flight.unit])
-        self._clashes(self._tiled.clashes(flight.op, array, offsets, units, stores))
-        awaited_at = None if stores else self._stages.awaited_at(flight)
-        self._tiled.add(Copy(flight.op, self._batch.first + flight.row, awaited_at), array, offsets)
+        if array and offsets is not None and offsets.size and self._storages[array.owner].written:
+            self._tile_copy(flight, array, offsets)
 
     def arrived(self, phases: Phases, units: Lanes) -> None:
         self._require_phase(phases, phases.number, units)
@@ -175,33 +167,27 @@ class Checker(Shadow):
         self._findings.add((found.kind, buffer, line_of(error.span)), self._batch.count(units), lambda: found)
 
     def _race(self, race: Race) -> None:
-        lines = frozenset({line_of(race.earlier.span), line_of(race.access.op.span)})
-        self._findings.add(
-            ("race", lines),
-            race.count,
-            lambda: cures.describe(race, self._clock, self._machine),
-            buffer=race.access.block.name,
-            gravity=race.apart,
-        )
+        describe = partial(cures.describe, race, self._clock, self._machine)
+        self._add_race(race.earlier.span, race.access, race.count, describe, gravity=race.apart)
 
     def _overtaken(self, overtaking: Overtaking) -> None:
-        access = overtaking.access
-        self._findings.add(
-            ("race", frozenset({line_of(overtaking.copy.span), line_of(access.op.span)})),
-            overtaking.count,
-            lambda: cures.describe_overtaking(overtaking, self._clock),
-            buffer=access.block.name,
-            gravity=len(Apart),
-        )
+        describe = partial(cures.describe_overtaking, overtaking, self._clock)
+        self._add_race(overtaking.copy.span, overtaking.access, overtaking.count, describe)
 
     def _hazard(self, hazard: Hazard) -> None:
-        self._findings.add(
-            ("race", frozenset({line_of(hazard.flight.op.span), line_of(hazard.access.op.span)})),
-            hazard.count,
-            lambda: stage_cures.describe_hazard(hazard, self._batch),
-            buffer=hazard.access.block.name,
-            gravity=len(Apart),
-        )
+        describe = partial(stage_cures.describe_hazard, hazard, self._batch)
+        self._add_race(hazard.flight.op.span, hazard.access, hazard.count, describe)
+
+    def _add_race(
+        self,
+        earlier: Span,
+        access: Access,
+        count: int,
+        describe: Callable[[], Finding],
+        gravity: int = len(Apart),
+    ) -> None:
+        """A missing wait is graver than any missing barrier, which would not cure it."""
+        self._findings.add(_race_key(earlier, access.op.span), count, describe, access.block.name, gravity)
 
     def _stop_after_fault(self, loop: Span) -> NoReturn:
         self._findings.note(
@@ -220,6 +206,20 @@ class Checker(Shadow):
             describe = partial(stage_cures.describe_loose_phase, op, who, phases, number)
             self._findings.add(("phase", line_of(op.span)), len(unsure), describe)
 
+    def _tile_copy(self, flight: Flight, array: Block, offsets: Lanes) -> None:
+        """Its end in an array is compared with ordinary accesses row by row, and with other tiles as a whole."""
+        stores = not flight.writes
+        for start in offsets[:, 0].tolist() if self._races.has_seen(array) or self._machine.copies else ():
+            row = self._on_behalf(flight, array, start, offsets.shape[1] * array.item_size, stores)
+            self._start(row)
+            self._races.access(row, record=False)
+        within = np.arange(0, array.item_size, self._storages[array.owner].cell_size)
+        offsets = np.add.outer(offsets, within).ravel()
+        units = np.full(len(offsets), self._clock.units[flight.row, flight.unit])
+        self._clashes(self._tiled.clashes(flight.op, array, offsets, units, stores))
+        awaited_at = None if stores else self._stages.awaited_at(flight)
+        self._tiled.add(Copy(flight.op, self._batch.first + flight.row, awaited_at), array, offsets)
+
     def _compare_with_tiles(self, access: Access) -> None:
         block = access.block
         if self._tiled.watches(block):
@@ -230,7 +230,7 @@ class Checker(Shadow):
 
     def _clashes(self, clashes: Iterable[Clash]) -> None:
         for clash in clashes:
-            key = ("race", frozenset({line_of(clash.copy.op.span), line_of(clash.op.span)}))
+            key = _race_key(clash.copy.op.span, clash.op.span)
             self._findings.add(key, clash.count, partial(stage_cures.describe_clash, clash, self._clock))
 
     def _shared_read(self, access: Access, unwritten: Mask | None) -> None:

@@ -180,10 +180,9 @@ class Races:
     ) -> Mask:
         if excuse is None or earlier.excused_from is None:
             return np.zeros(len(at), bool)
-        far_enough = self._clock.apart(unit_of(stamps), touches.units[at]) >= max(
-            excuse, earlier.excused_from
-        )
-        return np.asarray(far_enough & ~touches.changes[at] & ~earlier.is_outdated(touches.cells[at], stamps))
+        apart = self._clock.apart(unit_of(stamps), touches.units[at])
+        differs = touches.changes[at] | earlier.is_outdated(touches.cells[at], stamps)
+        return np.asarray(~differs & (apart >= max(excuse, earlier.excused_from)))
 
     def _compare_within(self, history: History, touches: Touches) -> None:
         order = np.argsort(touches.cells, kind="stable")

@@ -8,7 +8,7 @@ runs long.
 
 from __future__ import annotations
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import reduce
@@ -28,16 +28,15 @@ Known = tuple[int, ...]
 
 
 def _union(a: Known, b: Known) -> Known:
+    """Splices the fewer runs into the more."""
+    if len(a) < len(b):
+        a, b = b, a
     if a is b or not b:
         return a
-    if not a:
-        return b
-    bounds: list[int] = []
-    for start, end in sorted([*zip(a[::2], a[1::2]), *zip(b[::2], b[1::2])]):
-        if bounds and start <= bounds[-1]:
-            bounds[-1] = max(bounds[-1], end)
-        else:
-            bounds += start, end
+    bounds = list(a)
+    for start, end in zip(b[::2], b[1::2]):
+        low, high = bisect_left(bounds, start), bisect_right(bounds, end)
+        bounds[low:high] = [start] * (low % 2 == 0) + [end] * (high % 2 == 0)
     return tuple(bounds)
 
 
