@@ -35,7 +35,9 @@ def cuda_version():
 
 def requirements(extra, cuda):
     """With `ctk` all of CuPy works, such as its random numbers, on a machine that has only the driver."""
-    return [f".[{extra},cuda{cuda}]", f"cupy-cuda{cuda}x[ctk]"] if cuda else [f".[{extra}]"]
+    if cuda:
+        return [f".[{extra},cuda{cuda}]", f"cupy-cuda{cuda}x[ctk]"]
+    return [".[dev,nvrtc]" if extra == "dev" else f".[{extra}]"]
 
 
 def install(wanted):

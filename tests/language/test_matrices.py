@@ -6,6 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+from cube_magic.runtime.devices import nvidia
 from tests.language.kernels import error_of, kernel_of
 
 TYPES = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "tf32": np.float32}
@@ -19,6 +20,8 @@ def whole_numbers(shape, dtype, seed=0):
 @pytest.mark.parametrize("type", TYPES)
 @pytest.mark.parametrize("place", ["global", "shared", "swizzled", "transposed", "odd rows"])
 def test_a_product(type, place, backend):
+    if backend == "cuda" and type != "f16" and nvidia.present_target().capability < 80:
+        pytest.skip("needs sm_80")
     tiles = {
         "global": "a[:64, :32], b[:32, :16]",
         "shared": "SharedMemory(T, (64, 32)), SharedMemory(T, (32, 16))",

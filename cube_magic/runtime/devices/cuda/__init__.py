@@ -67,5 +67,6 @@ def _require_support(card: nvidia.Card) -> None:
     if nvrtc.version()[0] > newest:
         raise BackendUnavailable(
             f"{present}its driver runs CUDA {newest}, and NVRTC is {nvrtc.version()[0]}",
-            nvidia.install_command(),
+            # Of two that are installed, the newer is loaded.
+            f"pip uninstall nvidia-cuda-nvrtc && {nvidia.install_command()}",
         )
