@@ -23,11 +23,11 @@ __device__ inline bool is_elected(void* word) {
   return wins;
 }
 
-// One unit does it, since initialising a barrier object twice is undefined.
+// One unit does it, since initialising a barrier object twice is undefined. A branch here would cost registers.
 template <int Arrivals, int Count> __device__ void barriers_init(u32 first, bool is_chosen) {
-  if (!is_chosen) return;
   for (int i = 0; i < Count; ++i)
-    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" :: "r"(first + 8 * i), "n"(Arrivals) : "memory");
+    asm volatile("{ .reg .pred chosen; setp.ne.u32 chosen, %2, 0; @chosen mbarrier.init.shared::cta.b64 [%0], %1; }"
+                 :: "r"(first + 8 * i), "n"(Arrivals), "r"(u32(is_chosen)) : "memory");
   proxy_fence_shared();
 }
 
