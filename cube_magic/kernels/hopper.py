@@ -21,7 +21,7 @@ _SIMULATED_MULTIPROCESSORS = 2
 def takes(to: Destination, *operands: Operand) -> bool:
     """Whether the launch goes to one, and its copy engine can step through the arrays."""
     return {target.capability for target in to.targets} == {HOPPER.capability} and all(
-        length == 1 or (stride > 0 and length <= LONGEST_AXIS)
+        length == 1 or (stride >= 0 and length <= LONGEST_AXIS)
         for operand in operands
         for length, stride in zip(operand.shape, operand.view.strides)
     )

@@ -156,7 +156,7 @@ def _attention_on_tensor_cores(to: Destination, stacks: list[Operand], scale: fl
 def _attention_in_tiles(q: Operand, k: Operand, v: Operand, out: Any, scale: float, causal: bool) -> None:
     heads, count, _ = q.shape
     depth = max(32, power_of_two_from(max(q.shape[2], v.shape[2])))
-    queries, keys, units = (128, 64 if causal else 32, 128) if count > 64 else (64, 32, 128)
+    queries, keys, units = 128 if count > 64 else 64, 32, 128
     inside = count % queries == k.shape[1] % keys == 0 and q.shape[2] == v.shape[2] == depth
     attention_on_tensor_cores[heads * cdiv(count, queries), units](
         q.array, k.array, v.array, out, scale, causal, depth, queries, keys, inside

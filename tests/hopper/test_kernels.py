@@ -72,6 +72,13 @@ def test_attention(chosen, count, length, depth, width, causal):
     assert "attention_on_hopper" in chosen()
 
 
+def test_heads_that_share_their_keys(chosen):
+    q, k = normal(2, 9, 16), np.broadcast_to(normal(20, 16), (2, 20, 16))
+    out = kernels.attention(q, k, k)
+    np.testing.assert_allclose(out.astype(np.float64), softmax_product(q, k, k, False), atol=2e-2)
+    assert "attention_on_hopper" in chosen()
+
+
 @pytest.mark.parametrize(("arch", "step"), [("sm_89", 1), ("sm_100", 1), ("sm_90", -1)])
 def test_other_gpus_and_backward_strides_get_other_kernels(arch, step):
     assert not launchers.takes(Destination(None, (TARGETS[arch],)), Operand(normal(8, 8)[::step]))

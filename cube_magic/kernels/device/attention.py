@@ -38,13 +38,19 @@ LOWEST = {f32: -3.4028234663852886e38, f64: -sys.float_info.max}
 
 @cube
 def weigh(scores, peak, scale):
-    """One step of a running softmax: the scores' weights, what the earlier weights fade by, and the new peak."""
-    new_peak, rate = max(peak, row_max(scores)), scale * math.log2(math.e)
-    fade = exp2((peak - new_peak) * rate)
-    # The exponent below is one fused multiply-add, so the peak's own is off by the rounding of `new_peak * rate`.
-    # Past 2**24 that could overflow. There f32 cannot tell how near two scores are, so an exact rate does as well.
-    rate = select(abs(new_peak) < 2**24 / rate, rate, 1)
-    return exp2(scores * rate - new_peak * rate), fade, new_peak
+    """One step of a running softmax: what the earlier weights fade by, the scores' weights, and the new peak."""
+    top = row_max(scores)
+    # The exponent is one fused multiply-add, so the top's own is off by the rounding of `top * rate`, which for
+    # huge scores would overflow. There f32 cannot tell how near two scores are, and an exact rate does as well.
+    rate = select(abs(top) < 2**26, scale * math.log2(math.e), 2)
+    new_peak = max(peak, top * rate)
+    return exp2(peak - new_peak), exp2(scores * rate - new_peak), new_peak
+
+
+@cube
+def eight_sums(weights):
+    """A row's sum in eight parts, which its units need not exchange until the end."""
+    return sum((weights[:, j : j + 8] for j in unroll(8, weights.shape[1], 8)), weights[:, :8])
 
 
 @cube(checked=False, fast_math=True)
@@ -57,7 +63,7 @@ def attention_on_tensor_cores(
     causal: comptime = False,
     DEPTH: comptime = 128,
     QUERIES: comptime = 128,
-    KEYS: comptime = 64,
+    KEYS: comptime = 32,
     INSIDE: comptime = False,
 ):
     """For f16 and bf16 of shape (heads, length, at most DEPTH). One cube for each tile of QUERIES in each head."""
@@ -90,16 +96,16 @@ def attention_on_tensor_cores(
         if MASKED:
             last = min(first + mine + scores.rows, length - 1) if causal else length - 1
             scores = select(scores.columns <= last - start, scores, -math.inf)
-        weights, fade, peak = weigh(scores, peak, scale)
+        fade, weights, peak = weigh(scores, peak, scale)
         total *= fade
         for j in unroll(0, KEYS, 16):
             total = mma(q.dtype(weights[:, j : j + 16]), load_fragment(values[j : j + 16], right=True), total)
-        return total, peak, weight * fade + row_sum(weights)
+        return total, peak, weight * fade + eight_sums(weights)
 
     fetch(queries, in_pieces(q[head]), first, 0, INSIDE)
     fetch(keys, k, 0, 0, INSIDE)
     copy_commit()
-    state = Fragment(f32, (ROWS, DEPTH)), Fragment(f32, (ROWS, 1), LOWEST[f32]), Fragment(f32, (ROWS, 1))
+    state = Fragment(f32, (ROWS, DEPTH)), Fragment(f32, (ROWS, 1), LOWEST[f32]), Fragment(f32, (ROWS, 8))
     unmasked = (min(first, length) if causal else length) // KEYS * KEYS
     for start in range(0, unmasked, KEYS):
         state = attend(start, state, False)
@@ -111,7 +117,7 @@ def attention_on_tensor_cores(
 
     total, _, weight = state
     result = SharedMemory(out.dtype, (QUERIES, DEPTH), swizzle=True)
-    result[mine : mine + ROWS] = total * (1 / weight)
+    result[mine : mine + ROWS] = total * (1 / row_sum(weight))
     sync_cube()
     put(result, out[head], first, 0, INSIDE)
 

@@ -25,7 +25,7 @@ from cube_magic import (
     wgmma,
     wgmma_wait,
 )
-from cube_magic.kernels.device.attention import LOWEST, weigh
+from cube_magic.kernels.device.attention import LOWEST, eight_sums, weigh
 from cube_magic.kernels.device.hopper_matmul import GROUP, PANEL, release
 
 GROUPS = 2
@@ -102,9 +102,9 @@ def attention_on_hopper(
         if MASKED:
             last = min(first + 16 * PLANE_POS + scores.rows, length - 1) if causal else length - 1
             scores = select(scores.columns <= last - step * KEYS, scores, -math.inf)
-        weights, fade, peak = weigh(scores, peak, scale)
-        sums = sum((weights[:, j : j + 8] for j in unroll(8, KEYS, 8)), weights[:, :8])
-        return weights, fade, peak, weight * fade + sums
+        fade, weights, peak = weigh(scores, peak, scale)
+        sums = eight_sums(weights)
+        return fade, weights, peak, weight * fade + sums
 
     def take_turn():
         """The groups start their products in turns, so that one multiplies while the other is at its softmax."""
@@ -122,7 +122,7 @@ def attention_on_hopper(
         pass_turn()
         scores = wgmma_wait(scores, pending=1)
         keys.release(step)
-        weights, fade, peak, weight = softmax(scores, step, peak, weight, MASKED)
+        fade, weights, peak, weight = softmax(scores, step, peak, weight, MASKED)
         total = wgmma_wait(total)
         values.release(step - 1)
         return total * fade, q.dtype(weights), peak, weight
@@ -133,7 +133,7 @@ def attention_on_hopper(
         asked[group].wait(0)
         scores = wgmma_wait(wgmma(queries[group], keys.get(0).T))
         keys.release(0)
-        weights, _, peak, weight = softmax(scores, 0, Fragment(f32, (16, 1), LOWEST[f32]), 0, True)
+        _, weights, peak, weight = softmax(scores, 0, Fragment(f32, (16, 1), LOWEST[f32]), 0, True)
         state = Fragment(f32, (16, DEPTH)), q.dtype(weights), peak, weight
         for step in range(1, unmasked):
             state = attend(step, state, False)

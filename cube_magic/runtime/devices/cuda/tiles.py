@@ -52,6 +52,7 @@ def _descriptor(tiles: TileMap, address: int, *numbers: int) -> bytes:
     shape, strides = numbers[:rank], [stride * size for stride in numbers[rank:]]
     if problem := tiles.problem(address, shape, strides):
         raise ArgumentValueError(f"tiles of `{name}` cannot be copied, since {problem}")
+    # The driver's manual has each stride cover the axes after it. It takes any order, overlap and zero all the same.
     steps = [stride if length > 1 else WIDEST_ACCESS for length, stride in zip(shape[:-1], strides)]
     box = [tiles.columns, tiles.rows, *[1] * rank][:rank]
     room = ctypes.create_string_buffer(_SIZE + _ALIGN)
