@@ -67,6 +67,26 @@ def test_a_result_stays_pending_round_a_loop():
         compiled(edited(PIPELINE, "acc = wgmma_wait(acc)", "wgmma_wait(pending=1)"))
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "acc = wgmma(load_fragment(tile[i % 2, :16]), tile[1], acc)",
+        "acc = wgmma(load_fragment(tile[i % 2, :16]), tile[1], acc); wgmma_wait(pending=1)",
+        "wgmma_wait(); acc = wgmma(a, tile[1], acc); a = load_fragment(tile[i % 2, :16])",
+    ],
+)
+def test_a_loop_cannot_replace_a_fragment_that_a_product_is_reading(body):
+    def loop(body):
+        start = "ready[0].wait(0); a, acc = load_fragment(tile[0, :16]), Fragment(f32, (16, 64))"
+        return f"{DECLARATIONS}{start}\nfor i in range(len(x)): {body}\nout[:16] = wgmma_wait(acc)"
+
+    with pytest.raises(CompileError, match="still be reading its fragment") as error:
+        compiled(loop(body))
+    assert error.value.line == 7
+    compiled(loop(f"{body}; wgmma_wait()"))
+    compiled(loop("acc = wgmma(a, tile[1], acc)"))
+
+
 def test_a_branch_that_splits_a_group_is_warned_of():
     assert not compiled(PIPELINE).warnings
     with pytest.warns(CompileWarning, match="All four planes"):
