@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 _OUTPUT_BYTES = 170_000
 """What one inspector aims to add to a notebook. The listings of IR and CUDA get what the rest leaves."""
-_LEAST_FOR_LISTINGS = 12_000
+_LEAST_FOR_LISTINGS = 8_000
 _ROWS_IN_A_STAND_IN = 56
 
 
@@ -90,15 +90,23 @@ class Inspection:
 
     @cached_property
     def headline(self) -> Headline:
-        binary = self.build() if self.build and not isinstance(self._cuda, CompileError) else None
-        if binary is None:
+        binary = self._binary
+        if binary is None or isinstance(binary, CompileError):
             return self._headline()
         return replace(self._headline(), registers=binary.registers, spill_bytes=binary.spill_bytes)
 
     @cached_property
     def picture(self) -> Picture:
         """With all that depends on the GPU: registers, the limit and advice."""
-        return replace(self._layout, headline=self.headline, notes=(*self._layout.notes, *self._advice()))
+        notes = (*self._refusal(), *self._layout.notes, *self._advice())
+        return replace(self._layout, headline=self.headline, notes=notes)
+
+    @cached_property
+    def _binary(self) -> Binary | CompileError | None:
+        try:
+            return self.build() if self.build and not isinstance(self._cuda, CompileError) else None
+        except CompileError as error:
+            return error
 
     @cached_property
     def _cuda(self) -> CudaSource | CompileError:
@@ -144,6 +152,7 @@ class Inspection:
             None if spec.options.reuse else allocate(self.compiled.kernel, reuse=True).layout.size,
             self.guessed,
             self.ran_on,
+            barriers=self.compiled.barriers,
         )
 
     @property
@@ -153,6 +162,12 @@ class Inspection:
             self.compiled.dependencies.hold()
             and self.compiled.function.source is self.compiled.kernel.span.source
         )
+
+    def _refusal(self) -> Iterator[Note]:
+        if isinstance(error := self._binary, CompileError):
+            rows = (self._memory.listing.row_of(error.span),) if error.span else ()
+            message = f"It cannot be built for {self.headline.target.name}: {error.message}"
+            yield Note("warning", message, rows, tag="warning")
 
     def _advice(self) -> Iterator[Note]:
         for item in advice.advise(self.compiled, self.headline.registers) if self._is_current else ():

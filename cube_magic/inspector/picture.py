@@ -112,6 +112,7 @@ class Headline:
     ran_on: str | None = None
     registers: int | None = None
     spill_bytes: int = 0
+    barriers: int = 1
 
     @property
     def units(self) -> int:
@@ -123,7 +124,7 @@ class Headline:
         return max(0, self.size - self.target.max_shared_per_cube)
 
     def occupancy_at(self, size: int) -> Occupancy:
-        return occupancy(self.target, self.units, size, self.registers)
+        return occupancy(self.target, self.units, size, self.registers, self.barriers)
 
 
 @dataclass(frozen=True)

@@ -112,27 +112,33 @@ class _Still:
     def tile(self, tile: Tile, hue: int) -> Content:
         x, width = self.extent(tile)
         lives = [self.box(tile, life.first, len(life.rows), fill=_tint(_HUES[hue])) for life in tile.lives]
-        dots = [
-            tag(
-                "circle",
-                cx=x + min(13, width / 2),
-                cy=self.y(row + 0.5),
-                r=4,
-                fill=None if row in tile.writes else "#fff",
-            )
-            for row in sorted(tile.reads | tile.writes)
+        centre = x + min(13, width / 2)
+        dots = [self.dot(tile, centre, row) for row in sorted(tile.reads | tile.writes)]
+        arrows = [
+            tag("text", "end", arrow, x=x + width - 5, y=self.y(row) + 15)
+            for life in tile.lives
+            for arrow, row, wraps in (("↓", life.first, life.wraps_in), ("↺", life.last, life.wraps_out))
+            if wraps and width > 44
         ]
-        return tag("g", "", lives, dots, stroke=_HUES[hue], fill=_HUES[hue]), self.label(tile, x, width)
+        shapes = tag("g", "", lives, dots, stroke=_HUES[hue], fill=_HUES[hue])
+        return shapes, arrows, self.label(tile, x, width)
+
+    def dot(self, tile: Tile, x: float, row: int) -> Content:
+        y, reads = self.y(row + 0.5), row in tile.reads
+        half = (
+            tag("path", "half", d=f"M{x:g} {y - 4}a4 4 0 0 0 0 8") if reads and row in tile.writes else None
+        )
+        return tag("circle", cx=x, cy=y, r=4, fill="#fff" if reads else None), half
 
     def label(self, tile: Tile, x: float, width: float) -> Content:
         room = label_rows(self.picture, tile)[0]
         middle = self.y(room.first + len(room.rows) / 2)
-        fits = int((width - 26) / 6.6)
+        fits = int((width - 26) / _CHARACTER)
         if fits < 5:
             name = words.clipped(tile.name, int(len(room.rows) * _ROW / _CHARACTER))
             return tag(
                 "text",
-                "name middle",
+                "name middle upright",
                 name,
                 transform=f"translate({x + width / 2 - 4:.1f} {middle})rotate(90)",
             )
@@ -184,7 +190,7 @@ def _card(card: Card, left: int, right: int) -> Iterator[Content]:
     yield tag("text", "", card.title, x=x, y=24)
     yield tag("text", "value", words.clipped(card.value, (right - x) // 12), remark, x=x, y=49)
     for n, detail in enumerate(card.details):
-        yield tag("text", "", words.clipped(detail, (right - x) // 6), x=x, y=70 + 18 * n)
+        yield tag("text", "", words.clipped(detail, (right - x) * 2 // 15), x=x, y=70 + 18 * n)
     step = min(18, 150 // max(1, len(card.pips)))
     for n, pip in enumerate(card.pips):
         yield tag("rect", x=x + step * n, y=80, width=step - 2, height=7, rx=2, fill=_PIPS[pip])

@@ -70,6 +70,8 @@ class CellRun:
         for kernel in self._kernels():
             if kernel.function not in functions and kernel.name not in self._code.not_kernels:
                 yield from _preview(kernel)
+                if self._flags.check:
+                    yield f"`{kernel.name}` was not checked, since the cell did not launch it"
 
 
 def _is_picture_of(subject: Subject, value: object) -> bool:

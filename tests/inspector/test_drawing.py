@@ -77,6 +77,14 @@ def test_the_still_picture_hides_no_life_under_hatching_and_counts_the_notes_lef
     assert "And 2 more notes." in svg
 
 
+def test_the_still_picture_marks_an_update_and_a_life_that_wraps():
+    tile = Tile(
+        "a", "", 0, 64, (Life(1, 3, wraps_out=True),), reads=frozenset({1, 2}), writes=frozenset({1, 3})
+    )
+    svg = still.render(picture(tile))
+    assert (svg.count("<circle"), svg.count('class="half"'), "↺" in svg, "↓" in svg) == (3, 1, True, False)
+
+
 def test_a_label_keeps_clear_of_barriers():
     shown = picture(Tile("a", "", 0, 4, (Life(1, 7),)))
     shown = replace(

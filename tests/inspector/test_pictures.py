@@ -3,12 +3,15 @@
 import base64
 import functools
 import re
+from dataclasses import replace
 from html.parser import HTMLParser
 from itertools import combinations
 from xml.etree import ElementTree
 
 import pytest
 
+from cube_magic import CompileError
+from cube_magic.inspector.cards import cards
 from cube_magic.inspector.picture import Barrier
 from cube_magic.inspector.survey.blocks import blocks
 from cube_magic.inspector.survey.memory import Memory
@@ -179,6 +182,20 @@ def test_it_saves_as_svg_and_as_one_whole_page(tmp_path):
     assert ElementTree.parse(tmp_path / "k.svg").getroot().tag.endswith("svg")
     with pytest.raises(ValueError, match=r"\.html or \.svg"):
         inspection.save(tmp_path / "k.png")
+
+
+def test_a_kernel_that_cannot_be_built_is_drawn_with_the_reason():
+    def build():
+        raise CompileError(None, "too few registers")
+
+    picture = replace(inspection_of("tiny"), build=build).picture
+    assert picture.headline.registers is None and picture.notes[0].message.endswith(": too few registers")
+
+
+def test_named_barriers_limit_occupancy():
+    kernel = load("@cube(arch='sm_90')\ndef k(n: int):\n    sync_named(n, 32)").k
+    _, _, occupancy, limit = cards(kernel.preview(cube_dim=32).inspect().picture)
+    assert (occupancy.details, limit.value) == (("4 of 32 cubes per SM",), "Barriers")
 
 
 def test_the_ir_after_any_pass():

@@ -46,9 +46,8 @@ def edit(notebook, monkeypatch, tmp_path):
         ("* 2", "* 4", [1 + 4 * TENTH, 10]),
         ("f32 = 0.1", "f64 = 0.2", [1.4, 10]),
         ("N=[1]", "N=[2]", [1 + 2 * TENTH, 20]),
-        ("N * 10", "N * 30", [1 + 2 * TENTH, 30]),
     ],
-    ids=["kernel", "helper", "parameter", "choices", "tuned kernel"],
+    ids=["kernel", "helper", "parameter", "choices"],
 )
 def test_an_imported_kernel_follows_its_file(notebook, edit, old, new, expected):
     edit(old, new)

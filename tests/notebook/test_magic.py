@@ -196,6 +196,11 @@ def test_check_fails_the_cell_and_puts_findings_on_their_lines(notebook):
     assert notebook.pictures[0]["text/html"].count('<em class="flag finding">race</em>') == 2
 
 
+def test_check_says_when_it_had_no_launch_to_check(notebook):
+    notebook.run(f"%%cube --check\n{FLIP}")
+    assert "`flip` was not checked" in notebook.printed
+
+
 @pytest.mark.parametrize("cell", ["%%cube\npass", "pass"])
 def test_a_late_fault_fails_the_cell_that_was_running(notebook, monkeypatch, cell):
     def synchronize():
