@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from cube_magic import bf16, f16, f32, f64, i32, i64, u32, u64
+from cube_magic.backends.spirv.binary import GLSL
+from cube_magic.backends.spirv.function import Function
 from cube_magic.ir import numerics
 from tests.conformance.harness import assert_all_agree, evaluate, pairs
 from tests.conformance.test_floats import ROUNDED, by_numpy
@@ -98,3 +100,22 @@ def test_fast_math_does_not_let_the_driver_rearrange_a_series(name):
     expected = getattr(np, name)(x)
     load(f"@cube(fast_math=True)\ndef kernel(x):\n    x[UNIT_POS] = np.{name}(x[UNIT_POS])").kernel[1, 8](x)
     np.testing.assert_allclose(x, expected, rtol=1e-6)
+
+
+def test_f64_division_and_roots_may_be_only_as_good_as_f32s(pretend, monkeypatch):
+    """Vulkan promises no more. This driver's are made that coarse."""
+    emit = Function.op
+
+    def coarsely(f, name, type, *operands):
+        result = emit(f, name, type, *operands)
+        is_root = name == "ExtInst" and operands[1] == GLSL["Sqrt"]
+        return (
+            (result.bits & -1 << 31).bitcast(f64) if type is f64 and (is_root or name == "FDiv") else result
+        )
+
+    pretend(exact=frozenset(), exact_on_normals=frozenset())
+    monkeypatch.setattr(Function, "op", coarsely)
+    x, y = np.random.default_rng(0).uniform(0.01, 3, (2, 256))
+    exact = {"x / y": x / y, "sqrt(x)": np.sqrt(x)}
+    assert_all_agree(evaluate(exact, np.float64, x, y), exact, x, y)
+    assert_all_agree(evaluate(ROUNDED, np.float64, x, y), by_numpy(ROUNDED, np.float64, x, y), x, y, ulps=5)

@@ -95,9 +95,6 @@ class Val:
     def __rsub__(self, other: float) -> Val:
         return self.like(other) - self
 
-    def __rtruediv__(self, other: float) -> Val:
-        return self.like(other) / self
-
     def __neg__(self) -> Val:
         return (self.bits ^ 1 << self.type.bits - 1).bitcast(self.type) if self.type.is_float else 0 - self
 

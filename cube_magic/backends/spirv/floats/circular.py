@@ -22,6 +22,7 @@ from cube_magic.backends.spirv.floats.formats import (
     negated_if,
     split,
 )
+from cube_magic.backends.spirv.floats.soft import rough_quotient
 from cube_magic.backends.spirv.function import routine
 from cube_magic.backends.spirv.integers import multiply_high
 from cube_magic.backends.spirv.values import Val, select
@@ -109,7 +110,7 @@ def atan2(y: Val, x: Val) -> Val:
     small, large = abs(select(steep, x, y)), abs(select(steep, y, x))
     ratio = select(is_zero(small), 0.0, select(is_infinite(small), 1.0, exact.divide(small, large)))
     far = ratio > 0.5
-    t = select(far, (ratio - 1.0) / (ratio + 1.0), ratio)
+    t = select(far, rough_quotient(ratio - 1.0, ratio + 1.0), ratio)
     square = t * t
     angle = near_zero(t, t - t * square * series(square, lambda n: (-1) ** n / (2 * n + 3), 0.25))
     angle = select(far, angle + math.pi / 4, angle)

@@ -32,6 +32,7 @@ from cube_magic.backends.spirv.floats.formats import (
     scaled,
     split,
 )
+from cube_magic.backends.spirv.floats.soft import rough_quotient
 from cube_magic.backends.spirv.function import routine
 from cube_magic.backends.spirv.values import Val, greatest, select
 from cube_magic.ir import ops
@@ -126,7 +127,7 @@ def _logarithm(combine: Callable[[Val, Val], Val]) -> Callable[[Val], Val]:
     @routine
     def compute(x: Val) -> Val:
         d, exponent = _near_one(x)
-        s = d / (d + 2.0)
+        s = rough_quotient(d, d + 2.0)
         square = s * s
         result = combine(d - s * (d - square * series(square, lambda n: 2 / (2 * n + 3), 0.03)), exponent)
         result = select(is_negative(x), math.nan, select(is_finite(x), result, x))
@@ -141,7 +142,7 @@ log = _logarithm(lambda rest, exponent: exponent * _LN2_HIGH + (exponent * _LN2_
 @routine
 def log1p(x: Val) -> Val:
     total = x + 1.0
-    lost = select(is_zero(total) | ~is_below(total, 60), 0.0, (x - (total - 1.0)) / total)
+    lost = select(is_zero(total) | ~is_below(total, 60), 0.0, rough_quotient(x - (total - 1.0), total))
     return near_zero(x, log(total) + lost)
 
 
@@ -181,9 +182,9 @@ class _Pair(NamedTuple):
 def _precise_log(x: Val) -> _Pair:
     d, exponent = _near_one(x)
     zero, divisor = x.like(0.0), _Pair.sum(d, x.like(2.0))
-    rough = d / divisor.high
+    rough = rough_quotient(d, divisor.high)
     back = divisor.times(_Pair(rough, zero))
-    s = _Pair(rough, (d - back.high - back.low) / divisor.high)
+    s = _Pair(rough, rough_quotient(d - back.high - back.low, divisor.high))
     square = s.times(s)
     tail = _Pair(square.high * series(square.high, lambda n: 2 / (2 * n + 5), 0.03), zero)
     factor = square.times(_Pair.of(x, Fraction(2, 3)).plus(tail)).plus(_Pair(x.like(2.0), zero))
@@ -218,21 +219,22 @@ def hypot(a: Val, b: Val) -> Val:
 @routine
 def sinh(x: Val) -> Val:
     t = expm1(abs(x))
-    return near_zero(
-        x, copysign(select(is_below(x, 5), (t + t / (t + 1.0)) * 0.5, exp(abs(x), halved=True)), x)
-    )
+    size = select(is_below(x, 5), (t + rough_quotient(t, t + 1.0)) * 0.5, exp(abs(x), halved=True))
+    return near_zero(x, copysign(size, x))
 
 
 @routine
 def cosh(x: Val) -> Val:
     half = exp(abs(x), halved=True)
-    return select(is_below(x, 5), half + 0.25 / half, half)
+    return select(is_below(x, 5), half + rough_quotient(x.like(0.25), half), half)
 
 
 @routine
 def tanh(x: Val) -> Val:
     t = expm1(abs(_limited(x, 20.0)) * 2.0)
-    return near_zero(x, copysign(select(is_below(t, 1), t / (t + 2.0), 1.0 - 2.0 / (t + 2.0)), x))
+    small = is_below(t, 1)
+    ratio = rough_quotient(select(small, t, 2.0), t + 2.0)
+    return near_zero(x, copysign(select(small, ratio, 1.0 - ratio), x))
 
 
 def _log_of_double(x: Val, otherwise: Val) -> Val:
@@ -244,9 +246,8 @@ def _log_of_double(x: Val, otherwise: Val) -> Val:
 @routine
 def asinh(x: Val) -> Val:
     size, square = abs(x), x * x
-    return near_zero(
-        x, copysign(_log_of_double(size, size + square / (exact.square_root(square + 1.0) + 1.0)), x)
-    )
+    excess = rough_quotient(square, exact.square_root(square + 1.0) + 1.0)
+    return near_zero(x, copysign(_log_of_double(size, size + excess), x))
 
 
 @routine
@@ -275,7 +276,8 @@ def erf(x: Val) -> Val:
     slope = series(
         square, lambda n: 2 / math.sqrt(math.pi) / (math.factorial(n) * (2 * n + 1) * (-1) ** n), 1
     )
-    far = 1.0 - exp(-square) * polynomial(2.4 / size - 1.4, _erfc_fit(10 if x.type is F32 else 24))
+    t = rough_quotient(x.like(2.4), size) - 1.4
+    far = 1.0 - exp(-square) * polynomial(t, _erfc_fit(10 if x.type is F32 else 24))
     return select(is_nan(x), x, select(is_below(x, 0), exact.multiply(x, slope), copysign(far, x)))
 
 

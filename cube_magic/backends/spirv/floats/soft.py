@@ -33,6 +33,9 @@ from cube_magic.backends.spirv.integers import (
     shift_right,
 )
 from cube_magic.backends.spirv.values import Val, greatest, least, select
+from cube_magic.ir import ops
+from cube_magic.ir.ops import OpDef
+from cube_magic.ir.types import F64
 
 
 def _is_ordinary(x: Val) -> Val:
@@ -80,13 +83,33 @@ def multiply(a: Val, b: Val) -> Val:
     return select(_is_ordinary(a) & _is_ordinary(b), copysign(size, rough), rough)
 
 
+def _refinements(kind: OpDef, x: Val) -> range:
+    """Newton steps after an instruction. Vulkan promises no more precision for an f64 than for an f32."""
+    return range(2 if x.type is F64 and (kind, F64, F64) not in x.f.adapter.exact_on_normals else 0)
+
+
+def rough_quotient(a: Val, b: Val) -> Val:
+    """Right to a few last places, for numbers of moderate size."""
+    quotient = a / b
+    for _ in _refinements(ops.DIV, a):
+        quotient += (a - quotient * b) / b
+    return quotient
+
+
+def _rough_root(x: Val) -> Val:
+    root = x.f.glsl("Sqrt", x)
+    for _ in _refinements(ops.SQRT, x):
+        root += (x - root * root) / (root * 2.0)
+    return root
+
+
 @routine
 def divide(a: Val, b: Val) -> Val:
-    """The adapter's quotient is right to a few digits from the end, and the remainder mends those."""
+    """The remainder mends the last places of a rough quotient."""
     type, places = a.type, FORMATS[a.type].fraction + 3
     x, y = split(a), split(b)
     divisor = y.integer(type).signed
-    guess = (x.mantissa(type) / y.mantissa(type) * 2.0**places).to(divisor.type)
+    guess = (rough_quotient(x.mantissa(type), y.mantissa(type)) * 2.0**places).to(divisor.type)
     correction, lost = floor_divmod((x.integer(type).signed << places) - guess * divisor, divisor)
     digits = _sticky((guess + correction).bits << 1, lost)
     size = Parts(digits, x.exponent - y.exponent + (type.bits - 2 - places)).normalised().rounded(type)
@@ -102,9 +125,7 @@ def square_root(a: Val) -> Val:
     odd = x.exponent & 1
     square = x.integer(type).signed << odd + (fraction + 2)
     mantissa = x.mantissa(type)
-    root = (a.f.glsl("Sqrt", select(odd.eq(0), mantissa, mantissa * 2.0)) * 2.0 ** (fraction + 1)).to(
-        square.type
-    )
+    root = (_rough_root(select(odd.eq(0), mantissa, mantissa * 2.0)) * 2.0 ** (fraction + 1)).to(square.type)
     root += floor_divmod(square - root * root, root << 1)[0]
     root -= (square - root * root < 0).to(root.type)
     digits = _sticky(root.bits << type.bits - 2 - fraction, square - root * root)
