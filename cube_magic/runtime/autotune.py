@@ -9,7 +9,6 @@ import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
@@ -22,7 +21,7 @@ from cube_magic.runtime.errors import (
     LimitError,
     without_our_frames,
 )
-from cube_magic.runtime.kernel import Kernel, cube
+from cube_magic.runtime.kernel import Kernel, Shaped, cube
 from cube_magic.runtime.shapes import cube_dim_of, launch_shape
 
 if TYPE_CHECKING:
@@ -137,7 +136,7 @@ class Tuned:
         self._defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
 
     def __getitem__(self, shape: Any) -> Callable[..., None]:
-        return partial(self._launch, shape)
+        return Shaped(self._launch, shape)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.kernel(*args, **kwargs)

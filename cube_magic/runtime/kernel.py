@@ -47,6 +47,18 @@ class Launchable(Generic[R]):
         return Launchable(self._spelled, partial(self._call, **options))
 
 
+class Shaped(partial[None]):
+    """`kernel[cube_count, cube_dim]`, which a call launches."""
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(
+            f"a launch has no `.{name}`. The shape comes last, as in `kernel.check[cube_count, cube_dim](...)`"
+        )
+
+    def __repr__(self) -> str:
+        return "<a kernel that has not run: its arguments follow, as in kernel[cube_count, cube_dim](x, y)>"
+
+
 class Kernel(CubeFunction):
     """A cube function that can be launched: `kernel[cube_count, cube_dim](*args)`."""
 
@@ -62,7 +74,7 @@ class Kernel(CubeFunction):
         self._copies: dict[Settings, Kernel] = original._copies if original else {settings: self}
 
     def __getitem__(self, shape: Any) -> Callable[..., None]:
-        return partial(self._launch, shape)
+        return Shaped(self._launch, shape)
 
     def on(self, backend: str) -> Kernel:
         """This kernel on one back end: "cuda", "vulkan", "cpu" or "sim"."""

@@ -246,3 +246,10 @@ def test_what_a_kernel_lists_is_there_and_in_the_manual():
         for name in dir(each):
             assert name in vars(each) or hasattr(type(each), name)
             assert re.search(rf"`{name}[`(]", manual), name
+
+
+def test_a_shape_without_a_launch_says_what_is_missing():
+    shaped = kernels().increment[1, 1]
+    assert "has not run" in repr(shaped)
+    with pytest.raises(AttributeError, match=r"no `.benchmark`. The shape comes last"):
+        shaped.benchmark()
