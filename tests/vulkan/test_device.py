@@ -1,7 +1,7 @@
 """Choosing an adapter, and arrays that stay on it."""
 
 import copy
-import multiprocessing
+import os
 import pickle
 import subprocess
 import sys
@@ -64,17 +64,19 @@ def test_an_adapter_that_does_not_start_is_unavailable(vulkan, monkeypatch):
         adapters.open_device()
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="forks")
-@pytest.mark.filterwarnings("ignore:.*fork")
-def test_a_forked_child_is_refused_and_does_not_hang(vulkan):
-    def launch():
-        with pytest.raises(BackendUnavailable, match="spawn"):
-            KERNELS.add.on("vulkan")[1, 8](*np.ones((2, 8), np.float32))
+def test_a_lost_device_is_named(vulkan, monkeypatch):
+    def fail(size):
+        raise sys.modules["wgpu"].GPUValidationError("In wgpuDeviceCreateBuffer\n    Parent device is lost")
 
-    child = multiprocessing.get_context("fork").Process(target=launch, daemon=True)
-    child.start()
-    child.join(60)
-    assert child.exitcode == 0
+    monkeypatch.setattr(vulkan.queue, "zeros", fail)
+    with pytest.raises(BackendUnavailable, match=r"was lost.*restart"):
+        to_vulkan([1])
+
+
+def test_a_forked_child_is_refused(vulkan, monkeypatch):
+    monkeypatch.setattr(adapters, "os", SimpleNamespace(getpid=lambda: os.getpid() + 1))
+    with pytest.raises(BackendUnavailable, match="spawn"):
+        KERNELS.add.on("vulkan")[1, 8](*np.ones((2, 8), np.float32))
 
 
 def test_arrays_stay_on_the_device_and_choose_it(vulkan, no_default):

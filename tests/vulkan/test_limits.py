@@ -101,6 +101,18 @@ def test_shared_memory_is_reused_up_to_the_limit_and_no_further(vulkan, pretend)
         kernel.options(reuse=False)[1, 8](x, most)
 
 
+@pytest.mark.filterwarnings("ignore:.*stays in local memory")
+def test_local_arrays_count_together():
+    def shader(length):
+        lines = ["a = LocalArray(i32, 1024)", f"b = LocalArray(u8, {length})", "a[u] = b[x[u]] = u"]
+        return generate(kernel_with(*lines, "x[u] = a[x[u]] + b[u]").compile().kernel, Adapter())
+
+    shader(4096)
+    with pytest.raises(UnsupportedError, match=r"8,192 B of local arrays, .* needs 8,193 B") as caught:
+        shader(4097)
+    assert caught.value.line == 5
+
+
 def test_sizes_past_the_adapters_limits(vulkan, pretend, monkeypatch):
     monkeypatch.setattr(vulkan.queue, "largest_buffer", 1024)
     monkeypatch.setitem(vulkan.queue.limits, "max-compute-invocations-per-workgroup", 128)

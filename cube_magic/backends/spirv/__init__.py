@@ -21,6 +21,8 @@ from cube_magic.ir.nodes import Kernel, Op
 from cube_magic.ir.types import F64, I64, U64
 
 HANDLED = control.HANDLED | emitter.RULES.keys()
+MAX_LOCAL_BYTES = 8192
+"""Vulkan states no limit. NVIDIA's driver 580 takes 12 KiB, and at 16,000 B fails in a way that loses the device."""
 
 
 def generate(kernel: Kernel, adapter: Adapter) -> SpirvShader:
@@ -31,7 +33,8 @@ def generate(kernel: Kernel, adapter: Adapter) -> SpirvShader:
     host_values = leave_to_host(kernel)
     for op in sorted(kernel.walk(), key=lambda op: op.span == kernel.span):
         _require_support(op, adapter)
-    _require_room(kernel, adapter, 0)
+    _require_local_room(kernel, adapter)
+    _require_shared_room(kernel, adapter, 0)
     unroll_small_loops(kernel)
     load_ahead_of_choices(kernel)
 
@@ -40,7 +43,7 @@ def generate(kernel: Kernel, adapter: Adapter) -> SpirvShader:
     lockstep = Lockstep(main)
     lockstep.kernel()
     main.reports.finish()
-    _require_room(kernel, adapter, VOTE_BYTES * lockstep.holds_votes)
+    _require_shared_room(kernel, adapter, VOTE_BYTES * lockstep.holds_votes)
     binary = shader.module.assemble(main.f.finish(), main.invocations)
     return SpirvShader(binary, kernel, tuple(main.placement.bindings), main.placement.tables, host_values)
 
@@ -59,7 +62,15 @@ def _require_support(op: Op, adapter: Adapter) -> None:
         raise adapter.refusal(op.span, "has no 64-bit integers", "Use i32 or u32, on arrays below 1 GiB")
 
 
-def _require_room(kernel: Kernel, adapter: Adapter, for_votes: int) -> None:
+def _require_local_room(kernel: Kernel, adapter: Adapter) -> None:
+    arrays = dict.fromkeys(op.attr for op in kernel.walk() if op.kind is ops.LOCAL)
+    if (size := sum(array.size for array in arrays)) > MAX_LOCAL_BYTES:
+        problem = f"allows a unit {MAX_LOCAL_BYTES:,} B of local arrays, and `{kernel.name}` needs {size:,} B"
+        largest = max(arrays, key=lambda array: array.size)
+        raise adapter.refusal(largest.span, problem, "Give each unit a row of an argument instead")
+
+
+def _require_shared_room(kernel: Kernel, adapter: Adapter, for_votes: int) -> None:
     """Not every driver checks this."""
     if kernel.arena_size + for_votes > adapter.max_shared:
         top = max(kernel.offsets, key=lambda buffer: kernel.offsets[buffer] + buffer.size)

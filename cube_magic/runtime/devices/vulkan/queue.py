@@ -14,7 +14,7 @@ from wgpu.backends.wgpu_native import lib
 
 from cube_magic.ir.types import WIDEST_ACCESS
 from cube_magic.runtime.devices.vulkan import require_no_fork
-from cube_magic.runtime.errors import LimitError
+from cube_magic.runtime.errors import BackendUnavailable, LimitError
 from cube_magic.runtime.shapes import Dim3
 
 Bytes = NDArray[np.uint8]
@@ -50,8 +50,14 @@ class Queue:
     def turn(self) -> Iterator[None]:
         """Keeps other threads from the device for the length of a launch or a copy."""
         require_no_fork()
-        with self._lock:
-            yield
+        try:
+            with self._lock:
+                yield
+        except wgpu.GPUError as error:
+            if "device is lost" not in str(error):
+                raise
+            reason = "the Vulkan device was lost: its driver failed on a kernel, or reset the GPU"
+            raise BackendUnavailable(reason, "restart Python") from error
 
     def require_room(self, size: int, what: str) -> None:
         if size > self.largest_buffer:
