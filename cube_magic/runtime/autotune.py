@@ -8,7 +8,7 @@ import json
 import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
@@ -21,12 +21,14 @@ from cube_magic.runtime.errors import (
     LimitError,
     without_our_frames,
 )
-from cube_magic.runtime.kernel import Kernel, Shaped, cube
+from cube_magic.runtime.kernel import Kernel, Launchable, Shaped, cube
 from cube_magic.runtime.shapes import cube_dim_of, launch_shape
 
 if TYPE_CHECKING:
+    from cube_magic.inspector import Inspection
     from cube_magic.runtime.benchmark import Timing
     from cube_magic.runtime.compiled import CompiledKernel
+    from cube_magic.simulator import Report
 
 Config = dict[str, Any]
 MOST_CONFIGS = 1000
@@ -100,6 +102,13 @@ def autotune(
     return lambda function: Tuned(cube(function), chosen, quiet)
 
 
+class _Names(SimpleNamespace):
+    """A configuration and the launch's arguments: `c.TILE`, or as in Triton `c["TILE"]`."""
+
+    def __getitem__(self, name: str) -> Any:
+        return vars(self)[name]
+
+
 class Tuned:
     """Is launched as `tuned[cube_count, cube_dim](...)`, less the `cube_dim` if that is tuned.
 
@@ -149,19 +158,69 @@ class Tuned:
         copy._winners = self._winners
         return copy
 
+    @property
+    def check(self) -> Launchable[Report]:
+        """As `Kernel.check`, but of every configuration, since any may win. It times none."""
+        return Launchable(f"{self.kernel.name}.check", self._check)
+
+    @property
+    def benchmark(self) -> Launchable[Timing]:
+        """Times the fastest configuration."""
+        return Launchable(f"{self.kernel.name}.benchmark", self._benchmark)
+
+    def inspect(self) -> Inspection:
+        return self.kernel.inspect()
+
     @without_our_frames
     def _launch(self, shape: Any, /, *args: Any, **kwargs: Any) -> None:
         arguments = self._by_name(args, kwargs)
+        if (config := self._fastest(shape, arguments)) is not None:
+            self.best = config
+            kernel, shape, args, kwargs = self._configured(config, shape, arguments)
+            kernel[shape](*args, **kwargs)
+
+    def _benchmark(self, shape: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Timing:
+        arguments = self._by_name(args, kwargs)
+        self.best = self._fastest(shape, arguments) or self.configs[0]
+        kernel, shape, args, kwargs = self._configured(self.best, shape, arguments)
+        return kernel.benchmark[shape](*args, **kwargs)
+
+    def _check(
+        self, shape: Any, args: Sequence[Any], kwargs: Mapping[str, Any], write: bool = True, **options: Any
+    ) -> Report:
+        arguments = self._by_name(args, kwargs)
+
+        def check(config: Config, write: bool) -> Report:
+            kernel, its_shape, args, kwargs = self._configured(config, shape, arguments)
+            cube_dim = launch_shape(kernel.name, its_shape, kernel.settings.cube_dim)[1]
+            kernel.options(cube_dim=cube_dim).launcher.preview(args, kwargs).require_fit()
+            return kernel.check(write=write, **options)[its_shape](*args, **kwargs)
+
+        checked: list[tuple[Config, Report]] = []
+        for config in self.configs:
+            with suppress(CompileError, LimitError):
+                checked.append((config, check(config, False)))
+        if not checked:
+            return check(self.configs[0], False)  # raises what dropped the first
+        config, report = max(checked, key=lambda pair: (bool(pair[1].findings), pair[0] == self.best))
+        report = check(config, True) if write else report
+        faulty = sum(bool(other.findings) for _, other in checked)
+        note = (
+            f"Of {len(self.configs)} configurations, {len(checked)} could be checked and {faulty} had findings. "
+            f"This report is of {config}."
+        )
+        return replace(report, notes=[*report.notes, note])
+
+    def _fastest(self, shape: Any, arguments: Config) -> Config | None:
+        """None for a launch of no cubes, which gives nothing to time."""
         problem = self._problem(shape, arguments)
         if problem not in self._winners:
             if self._is_empty(shape, arguments):
-                return
+                return None
             with self._lock:
                 if problem not in self._winners:
                     self._winners[problem] = self._choose(problem, shape, arguments)
-        self.best = self._winners[problem]
-        kernel, shape, args, kwargs = self._configured(self.best, shape, arguments)
-        kernel[shape](*args, **kwargs)
+        return self._winners[problem]
 
     def _is_empty(self, shape: Any, arguments: Config) -> bool:
         kernel, shape, *_ = self._configured(self.configs[0], shape, arguments)
@@ -204,7 +263,7 @@ class Tuned:
         self, config: Config, shape: Any, arguments: Config
     ) -> tuple[Kernel, Any, tuple[Any, ...], Config]:
         """The launch that a configuration stands for: its kernel, shape, `args` and `kwargs`."""
-        names = SimpleNamespace(**self._defaults | arguments | config)
+        names = _Names(**self._defaults | arguments | config)
         if "cube_dim" in config:
             shape = (shape, config["cube_dim"])
         if isinstance(shape, tuple):

@@ -145,3 +145,39 @@ def test_a_record_that_was_saved_again_by_hand_is_searched_for_anew(timed, tmp_p
     (record,) = (path for path in tmp_path.rglob("*") if path.is_file())
     record.write_bytes(resave(record.read_bytes()))
     assert launch() == {"TILE": 16} and len(timed) == 4
+
+
+def test_a_count_may_subscript_as_in_triton():
+    add, x = autotune(TILE=[8, 16])(load(SOURCE).add), np.zeros(40, np.float32)
+    add[lambda meta: cdiv(len(meta["x"]), meta["TILE"]), 4](x)
+    assert (x == 1).all()
+
+
+def test_benchmark_times_the_winner_and_inspect_shows_its_launch(timed):
+    add, x = autotune(TILE=[8, 16, 32])(load(SOURCE).add), np.zeros(40, np.float32)
+    assert add.benchmark[cubes, 4](x).median == 4e-6
+    assert timed[3:] == [(16, 4)] and not x.any()
+    add[cubes, 4](x)
+    assert "TILE=16" in add.inspect().mimebundle()["text/plain"]
+
+
+def test_check_runs_every_configuration_and_writes_once(timed):
+    add, x = autotune(TILE=[8, 3, 1 << 20, 16])(load(SOURCE).add), np.zeros(40, np.float32)
+    report = add.check[cubes, 4](x)
+    assert not report.findings and "2 could be checked and 0 had" in report.notes[-1]
+    add.check(write=False)[cubes, 4](x)
+    assert (x == 1).all() and not timed
+
+
+def test_check_finds_a_race_in_a_configuration_that_loses():
+    racy = SOURCE.replace("CUBE_POS * TILE", "CUBE_POS * min(TILE, 16)")
+    add, x = autotune(TILE=[8, 32, 16])(load(racy).add), np.zeros(40, np.float32)
+    add[cubes, 4](x)
+    report = add.check[cubes, 4](x)
+    assert add.best == {"TILE": 16} and {finding.kind for finding in report.findings} == {"race"}
+    assert "{'TILE': 32}" in report.notes[-1]
+
+
+def test_check_says_why_no_configuration_compiles():
+    with pytest.raises(CompileError, match="not three"):
+        autotune(TILE=[3])(load(SOURCE).add).check[cubes, 4](np.zeros(40, np.float32))
