@@ -116,6 +116,8 @@ def locate_attribute(t: Tracer, owner: Any, name: str) -> Any:
         attributes = _attributes_of(owner)
         if name not in attributes:
             hint = unsupported.attribute(name, "b") or f"It has: {', '.join(attributes)}."
+            if isinstance(owner, Fragment) and name in ("sum", "min", "max"):
+                hint = unsupported.REDUCE_BY_ROW
             raise t.error(f"{describe(owner)} has no `.{name}`", hint)
         return attributes[name](t, owner)
     if isinstance(owner, Number | Lanes) and name == "dtype":

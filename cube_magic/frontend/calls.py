@@ -33,7 +33,7 @@ from cube_magic.frontend.values import (
 )
 from cube_magic.ir.types import BOOL, Scalar, VectorType
 from cube_magic.language.function import CubeFunction
-from cube_magic.language.intrinsics import DeviceOnlyError
+from cube_magic.language.intrinsics import NAMES, DeviceOnlyError
 from cube_magic.language.types import element_of
 
 _REFUSED_BUILTINS = (
@@ -78,11 +78,10 @@ def call(t: Tracer, callee: Any, args: list[Any], kwargs: Mapping[str, Any]) -> 
             return call(t, callee.func, [*callee.args, *args], {**callee.keywords, **kwargs})
         case BuiltinFunctionType() if isinstance(callee.__self__, list | tuple | dict | set):
             return _container_method(t, callee, args, kwargs)
-    if (element := element_of(callee)) is not None and not (static and isinstance(callee, type)):
+    if (element := element_of(callee)) is not None and not (static and type(callee) is type):
         return _apply_rule(t, _converted, str(element), [element, *args], kwargs)
     if isinstance(callee, RunTime) or not callable(callee):
-        hint = f"Index it with brackets: {callee.name}[i]." if isinstance(callee, View) else ""
-        raise t.error(f"{describe(callee)} cannot be called", hint)
+        raise t.error(f"{describe(callee)} cannot be called", _instead_of_calling(t, callee))
     if id(callee) in _REFUSED:
         raise t.error(f"`{_REFUSED[id(callee)]}` is not supported in a kernel")
     converts = isinstance(callee, FunctionType) and any(map(device_type, callee.__annotations__.values()))
@@ -93,6 +92,14 @@ def call(t: Tracer, callee: Any, args: list[Any], kwargs: Mapping[str, Any]) -> 
             if from_library(callee):
                 raise python_error(t, error) from None
     return _call_with_run_time_values(t, callee, args, kwargs)
+
+
+def _instead_of_calling(t: Tracer, callee: Any) -> str:
+    if isinstance(callee, View):
+        return f"Index it with brackets: {callee.name}[i]."
+    if t.span.text.partition("(")[0].endswith(".size"):
+        return "The length of an axis is b.shape[k], and b.size counts all the elements."
+    return ""
 
 
 def _call_with_run_time_values(t: Tracer, callee: Any, args: list[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -109,11 +116,25 @@ def _call_with_run_time_values(t: Tracer, callee: Any, args: list[Any], kwargs: 
     if module_of(type(callee)) == "functools" and hasattr(callee, "__wrapped__"):
         return call(t, callee.__wrapped__, args, kwargs)
     hand_over(t, [callee])
+    what, hint = _in_place_of(callee)
     raise t.error(
-        f"{describe(callee)} has no meaning on the device, and Python cannot call it on "
+        f"{what} has no meaning on the device, and Python cannot call it on "
         f"{describe(run_time_part([args, kwargs]))}",
-        "docs/language.md lists the functions that a kernel can use. Write any other as a helper.",
+        hint,
     )
+
+
+def _in_place_of(callee: Any) -> tuple[str, str]:
+    """What to call a library's function that a kernel cannot use, and a hint. It may be a namesake of ours."""
+    name, package = str(getattr(callee, "__name__", "")), module_of(callee).partition(".")[0]
+    if name == "format":
+        return describe(callee), "To print run-time values, use an f-string."
+    if name in NAMES:
+        return f"{package}'s `{name}`", f"Use the language's own: from cube_magic import {name}"
+    if id(getattr(builtins, name, None)) in FUNCTIONS:
+        return f"{package}'s `{name}`", f"Use Python's own `{name}`. If an import hides it, run `del {name}`."
+    hint = "docs/language.md lists the functions that a kernel can use. Write any other as a helper."
+    return describe(callee), hint
 
 
 def _construct(t: Tracer, record: type, args: list[Any], kwargs: Mapping[str, Any]) -> Any:

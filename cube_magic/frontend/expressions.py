@@ -163,7 +163,10 @@ def conditional(t: Tracer, node: ast.IfExp) -> Any:
 
 @syntax(ast.Call)
 def call_expression(t: Tracer, node: ast.Call) -> Any:
-    callee = t.evaluate(node.func)
+    return call_as_written(t, t.evaluate(node.func), node)
+
+
+def call_as_written(t: Tracer, callee: Any, node: ast.Call) -> Any:
     args: list[Any] = []
     for position, argument in enumerate(node.args):
         if position < PLACES_TAKEN.get(id(callee), 0) and not isinstance(argument, ast.Starred):

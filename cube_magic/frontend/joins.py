@@ -275,6 +275,8 @@ def _mismatch(a: Any, b: Any) -> Unset:
     hint = "Only numbers, vectors, buffers, and tuples of them can be chosen at run time."
     if isinstance(a, Fragment):
         hint = "Give each path a fragment of one type and shape. A sum starts from Fragment(f32, shape)."
+    elif isinstance(a, View) != isinstance(b, View) and any(operand_of(x) is not None for x in (a, b)):
+        hint = "Assigning to a buffer's name stores nothing in it: write b[i] = x, or b.value = x."
     elif a is None or b is None:
         hint += " In place of None, use a number such as -1."
     elif isinstance(a, Enum):

@@ -21,6 +21,7 @@ from cube_magic.frontend.iteration import as_indexed, each, search
 from cube_magic.frontend.known import not_known
 from cube_magic.frontend.limits import MAX_LITERAL_BITS, MAX_UNROLL
 from cube_magic.frontend.numbers import boolean, is_float, known_integer, operand, operand_of, truth
+from cube_magic.frontend.origins import module_of
 from cube_magic.frontend.tracer import Tracer
 from cube_magic.frontend.values import (
     Fragment,
@@ -104,6 +105,8 @@ def apply(t: Tracer, kind: type[ast.AST], *operands: Any) -> Any:
         return _in_python(t, python, operands)
     if device is None:
         raise t.error(*unsupported.syntax(kind()))
+    if {type(x) for x in operands} == {Fragment, View}:
+        raise t.error("a fragment cannot be combined with a buffer", unsupported.LOAD_A_FRAGMENT)
     return by_lane(t, device, *operands)
 
 
@@ -188,6 +191,11 @@ def _type_named(t: Tracer, name: Any) -> Element | None:
         raise t.error(
             f"`{name.__name__}` is no one type here, so a type cannot be compared with it",
             f"Name the type, as in x.dtype == f64, or write np.issubdtype(x.dtype, np.{kind}).",
+        )
+    if module_of(name).partition(".")[0] in unsupported.FOREIGN_PACKAGES:
+        raise t.error(
+            f"`{name}` belongs to another compiler, so a type cannot be compared with it",
+            "Name the language's type, as in x.dtype == f32.",
         )
     if isinstance(name, str):
         with suppress(TypeError, ValueError, SyntaxError):

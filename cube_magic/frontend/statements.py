@@ -12,11 +12,12 @@ from cube_magic.frontend import access
 from cube_magic.frontend.assignment import assign, destination
 from cube_magic.frontend.calls import call
 from cube_magic.frontend.control import Target, block, branch, jump, leave_kernel, loop, nothing
-from cube_magic.frontend.expressions import annotation_of, closure, condition
+from cube_magic.frontend.expressions import annotation_of, call_as_written, closure, condition
 from cube_magic.frontend.host import too_many
 from cube_magic.frontend.iteration import for_each, unroll
 from cube_magic.frontend.known import not_known
 from cube_magic.frontend.limits import MAX_UNROLL
+from cube_magic.frontend.lost import warn_if_dropped, warn_if_not_stored
 from cube_magic.frontend.names import bind
 from cube_magic.frontend.numbers import boolean, truth
 from cube_magic.frontend.operators import compare, in_place
@@ -38,9 +39,14 @@ def pass_(t: Tracer, node: ast.Pass) -> None:
 
 @syntax(ast.Expr)
 def expression(t: Tracer, node: ast.Expr) -> None:
-    value = t.evaluate(node.value)
+    if isinstance(node.value, ast.Call):
+        callee = t.evaluate(node.value.func)
+        value = call_as_written(t, callee, node.value)
+    else:
+        callee, value = None, t.evaluate(node.value)
     if isinstance(value, Intrinsic | Method):
         raise t.error(f"this does nothing, since it is not called: write {t.span.text}()")
+    warn_if_dropped(t, node.value, callee, value)
 
 
 @syntax(ast.Assign)
@@ -52,6 +58,8 @@ def assignment(t: Tracer, node: ast.Assign) -> None:
         )
     value = t.evaluate(node.value)
     for target in node.targets:
+        if isinstance(target, ast.Name):
+            warn_if_not_stored(t, node, target.id, value)
         assign(t, target, value)
 
 

@@ -48,12 +48,21 @@ _ATTRIBUTES = {
     "view": "Write bitcast(T, x).",
     "fill": "Write b[:] = x.",
     "ravel|flatten|flat": "Write b.reshape(-1).",
+    "numel": "Write b.size.",
+    "dim": "Write {owner}.ndim.",
+    "stride": "Write b.strides[k].",
+    "t|transpose": "Write {owner}.T.",
+    "abs|exp|log|sqrt|rsqrt|sin|cos|tanh": "Write {name}(x).",
     "itemsize": "Write {owner}.dtype.itemsize.",
     "copy": "Declare a LocalArray, and store to it: a[:] = b.",
 }
 
 
 REDUCE_BY_ROW = "To reduce a fragment, write row_sum(f), row_min(f) or row_max(f)."
+LOAD_A_FRAGMENT = (
+    "Load a view with two axes, as in load_fragment(tile[r : r + 16, c : c + 16]), "
+    "or for one row load_fragment(bias[c : c + 16].reshape(1, -1))."
+)
 
 
 def attribute(name: str, owner: str) -> str:
@@ -72,6 +81,11 @@ _SPELLINGS = {
     "program_id": "CUBE_POS_X, CUBE_POS_Y or CUBE_POS_Z",
     "num_programs": "CUBE_COUNT_X, CUBE_COUNT_Y or CUBE_COUNT_Z",
     "arange": "UNIT_POS, since a kernel here is the program of one unit",
+    "prange": "range(...), or one unit for each pass",
+    "printf": "print(...), with an f-string",
+    "where": "select(condition, a, b)",
+    "f(?P<op>abs|min|max)": "{op}(...)",
+    "(?P<op>min|max)imum": "{op}(...)",
     "constexpr": "comptime",
     "warp[sS]ize": "PLANE_DIM",
     "laneid": "UNIT_POS_PLANE",

@@ -28,15 +28,21 @@ LANE_COUNTS = (1, 2, 4, 8, 16)
 WIDE_INDEX = Scalar("index", Kind.SIGNED, INDEX.size)
 """An `index` that needs 64 bits in any kernel: the counter of a range whose bounds may not fit in 32."""
 
+_OF_TORCH = {f"torch.{'bfloat16' if scalar is BF16 else scalar.dtype}": scalar for scalar in SCALARS}
+
 
 def element_of(name: object) -> Element | None:
-    """The type that `f32`, `bool`, `np.float32`, `np.dtype("f4")` or `Vector[f32, 4]` stands for."""
+    """The type that `f32`, `bool`, `np.float32`, `torch.float32` or `Vector[f32, 4]` stands for."""
     if isinstance(name, Scalar | VectorType):
         return name
     if name is bool:
         return BOOL
     if isinstance(name, np.dtype):
         return SCALAR_OF_DTYPE.get(name)
+    if (type(name).__module__, type(name).__name__) == ("torch", "dtype"):
+        return _OF_TORCH.get(str(name))
+    if isinstance(name, type) and name.__module__ == "jax.numpy":
+        return element_of(getattr(name, "dtype", None))
     # Only a class of that name can be bf16's, so nothing else loads ml_dtypes.
     candidates = [BF16] if getattr(name, "__name__", "") == "bfloat16" else set(SCALARS) - {BF16}
     return next((scalar for scalar in candidates if scalar.dtype.type is name), None)

@@ -120,6 +120,18 @@ MISTAKES = [
     ("x = __shfl_down_sync(0, n, 1)", "plane_shuffle_down"),
     ("x = float32(n)", "written f32"),
     ("x = sqrtf(out[0])", r"sqrt\("),
+    ("x = fabs(out[0])", r"written abs\("),
+    ("x = maximum(out[0], 0)", r"written max\("),
+    ("printf('%d', n)", "written print"),
+    ("print('{}'.format(n))", "f-string"),
+    ("x = np.sum(out)", "numpy's `sum` has no meaning.*Python's own `sum`"),
+    ("x = out.size(0)", r"b.shape\[k\]"),
+    ("x = out.numel()", "Write b.size"),
+    ("x = out[0].exp()", r"Write exp\(x\)"),
+    ("x = Fragment(f32, (16, 8)).sum(1)", "row_sum"),
+    ("x = Fragment(f32, (16, 8)) + out[:8]", r"load_fragment.*reshape\(1, -1\)"),
+    ("x = load_fragment(out[:8])", r"reshape\(1, -1\)"),
+    ("s = SharedMemory(f32)\nif n:\n    s = out[0]\nout[0] = s", "stores nothing.*b.value = x"),
 ]
 
 
@@ -194,6 +206,11 @@ def test_an_error_shows_the_line_a_caret_and_the_calls():
 )
 def test_mistake_outside_the_kernel(before, body, says):
     assert re.search(says, str(error_of(body, before)), re.DOTALL)
+
+
+def test_another_compilers_type_is_not_just_unequal():
+    float32 = type("Float", (), {"__module__": "numba.core.types"})()
+    assert "another compiler" in str(error_of("out[0] = out.dtype == T", T=float32))
 
 
 def test_a_bad_annotation():

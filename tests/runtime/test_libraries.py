@@ -8,6 +8,7 @@ import pytest
 
 from cube_magic import bf16
 from cube_magic.runtime.libraries import view_of
+from tests.language.kernels import kernel_of
 from tests.runtime.kernels import kernels
 
 
@@ -129,3 +130,16 @@ def test_jax_arrays_are_inputs_only(anywhere, jax):
         k.increment[1, 4](x)
     with pytest.raises(TypeError, match="being traced"):
         jax.jit(lambda traced: k.scale[1, 4](traced, out))(x)
+
+
+@pytest.mark.parametrize("library", ["torch", "jax.numpy"])
+def test_their_dtypes_stand_for_ours(library):
+    theirs = pytest.importorskip(library, reason=f"needs {library}")
+    body = """
+        held = LocalArray(T, 1)
+        held[0] = 257
+        out[:] = out.dtype == theirs.float32, out.dtype in (theirs.float16, T), held[0], T(x), T(259)
+    """
+    out = np.zeros(5, np.float32)
+    kernel_of(body, "out, x, T", theirs=theirs)[1, 1](out, 257.0, theirs.bfloat16)
+    assert out.tolist() == [1, 0, 256, 256, 260]

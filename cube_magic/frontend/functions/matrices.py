@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import reduce
 from typing import Any
 
-from cube_magic.frontend import arithmetic, fragment_memory
+from cube_magic.frontend import arithmetic, fragment_memory, unsupported
 from cube_magic.frontend.arithmetic import ScalarFunction, by_lane
 from cube_magic.frontend.emitter import Emitter
 from cube_magic.frontend.fragments import checked_shape, elements, from_elements, grid_shape, word_rows
@@ -36,7 +36,7 @@ def load_fragment(t: Tracer, view: Any, right: Any = False) -> Fragment:
     if not isinstance(view, View) or len(view.shape) != 2:
         raise t.error(
             f"a fragment is loaded from a view with two axes, not from {describe(view)}",
-            "Cut one out, as in tile[r : r + 16, c : c + 16].",
+            unsupported.LOAD_A_FRAGMENT,
         )
     return fragment_memory.load_fragment(t, view, bool(static_integer(t, right, "`right`")))
 
