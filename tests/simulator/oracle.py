@@ -180,6 +180,8 @@ class Script:
     def complete(self, event, step):
         event.ends.append((event.unit, step))
         if event.writes and event.value is not None:
+            if self.memory[event.byte] != event.value:
+                self.own = {key: store for key, store in self.own.items() if key[1] != event.byte}
             self.memory[event.byte] = event.value
             self.own[event.unit, event.byte] = [event.value, 0]
 

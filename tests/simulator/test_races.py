@@ -195,6 +195,27 @@ def test_one_reader_that_did_not_store_is_found_among_those_that_did():
     assert ("race", "g", (run.at.A, run.at.B)) in run.found
 
 
+@pytest.mark.parametrize("other", ["U == 32 and CUBE_POS == 0", "U == 0 and CUBE_POS == 1"])
+def test_a_value_that_was_changed_and_put_back_is_not_read_back(other):
+    run = checked(
+        f"""
+        if ABSOLUTE_POS == 0:
+            out[0] = 5
+            atomic_store(g[0], 1)
+        if {other}:
+            while atomic_load(g[0]) == 0: pass
+            out[0] = 7
+            atomic_store(g[1], 1)
+            out[0] = 5  # A
+        if ABSOLUTE_POS == 0:
+            while atomic_load(g[1]) == 0: pass
+            out[1] = out[0]  # B
+        """,
+        cubes=2,
+    )
+    assert run.found == [("race", "out", (run.at.A, run.at.B))]
+
+
 def test_zeros_do_not_hide_a_plain_update_after_a_barrier():
     run = checked("out[0] = 0\nsync_cube()\nout[0] += g[U]  # A")
     assert run.found == [("race", "out", (run.at.A,))]

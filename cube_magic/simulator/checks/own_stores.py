@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cube_magic.simulator.batch import Lanes
-from cube_magic.simulator.checks.cells import Storage
+from cube_magic.simulator.checks.cells import SparseArray, Storage
 from cube_magic.simulator.checks.clock import Clock
 from cube_magic.simulator.checks.touches import Touches
 from cube_magic.simulator.memory import Access
@@ -34,19 +34,24 @@ def _merged(runs: list[_Run]) -> _Run:
 class OwnStores:
     """Each run is under half as long as the one before, so both adding and finding take few steps."""
 
-    def __init__(self, storage: Storage, clock: Clock) -> None:
+    def __init__(self, storage: Storage, length: int, clock: Clock) -> None:
         self.time = 0
         """Of the latest store."""
         self._storage = storage
         self._clock = clock
         self._backlog: list[tuple[int, Access]] = []
         self._runs: list[_Run] = []
+        self._changed_at = SparseArray(length)
 
     def add(self, access: Access) -> None:
         self.time = self._clock.now
         self._backlog.append((self.time, access))
         if len(self._backlog) > _LONGEST_BACKLOG:
             self._catch_up()
+
+    def outdate(self, cells: Lanes) -> None:
+        """A store changes them now. Earlier stores no longer count, even if their value comes back."""
+        self._changed_at[cells] = self._clock.now
 
     def stored_at(self, read: Touches) -> Lanes:
         """For each unit, when it stored all that it now reads, or else 0."""
@@ -57,6 +62,8 @@ class OwnStores:
             found = np.searchsorted(run.keys, keys).clip(max=len(run.keys) - 1)
             if (at := np.flatnonzero(run.keys[found] == keys)).size:
                 times[at] = run.times[found[at]] * (run.words[found[at]] == read.old_words[at]).all(axis=1)
+        if self._changed_at:
+            times[times < self._changed_at[read.cells]] = 0
         return np.asarray(times.reshape(-1, read.each).min(axis=1))
 
     def _catch_up(self) -> None:

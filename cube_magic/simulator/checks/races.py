@@ -1,7 +1,8 @@
 """Finds accesses to one byte, by two units, that nothing orders.
 
-Two stores of one value do not race. A unit that reads back what it stored gets that value whoever else stores
-it, so such a read counts as one more store of it; but not towards units with whom it has passed a barrier since.
+Two kinds of pair are excused. Two stores of one value do not race. Nor does a read-back, in which a unit reads
+what it stored itself and nobody has changed since, race with another store of that value. The second excuse
+ends for units that the reader has met at a barrier since its store: there equal values are most likely luck.
 """
 
 from __future__ import annotations
@@ -45,7 +46,7 @@ class Race:
 
 
 class _Verdict(NamedTuple):
-    """Positions of touches that no barrier puts after some earlier stamps."""
+    """The touches that no barrier puts after some earlier stamps, by position, sorted by what else saves them."""
 
     excused: Lanes
     told: Lanes
@@ -132,7 +133,15 @@ class Races:
         if is_store and touches.may_collide():
             self._compare_within(histories[key], touches)
         if is_store and storage.read:
-            self._own_stores.setdefault(storage, OwnStores(storage, self._clock)).add(access)
+            self._record_own_store(touches, storage)
+
+    def _record_own_store(self, store: Touches, storage: Storage) -> None:
+        """A change that only barriers order need not be noted: those barriers end the excuse of a read-back."""
+        if storage not in self._own_stores:
+            self._own_stores[storage] = OwnStores(storage, storage.length(store.access.block), self._clock)
+        self._own_stores[storage].add(store.access)
+        if not self._order.has_only_barriers:
+            self._own_stores[storage].outdate(store.cells[store.changes])
 
     def _can_race(self, earlier: History, access: Access) -> bool:
         if self._between_buffers:
@@ -141,7 +150,7 @@ class Races:
         return (earlier.mode.writes or access.mode.writes) and not both_atomic
 
     def _compare(self, earlier: History, touches: Touches, excuse: Apart | None) -> None:
-        """Where one of the latest stamps is let off, an older one that it stood for may not be."""
+        """The latest stamps first. Where one is excused or told of, the older ones behind it may yet race."""
         judge = partial(self._judge, earlier, touches, excuse)
         everywhere = np.arange(len(touches.cells))
         if not (verdicts := judge((stamps, everywhere) for stamps in earlier.stamps(touches.cells))):
