@@ -88,16 +88,23 @@ def _store(machine: Machine, op: Op) -> None:
         access.store(machine.batch)
 
 
-def _atomic(machine: Machine, op: Op) -> None:
+def _atomic(machine: Machine, op: Op) -> bool:
+    if machine.scheduler.delay(machine.strand):
+        return True
     batch = machine.batch
     old = np.zeros(batch.shape, moved_by(op)[0].dtype)
     for access in _plain(machine, op, Mode.ATOMIC_READ if op.kind is ops.ATOMIC_LOAD else Mode.ATOMIC_WRITE):
-        operands = [batch.pick(lanes, access.mask) for lanes in (access.cell, *access.values)]
-        old[batch.spread(access.mask)] = ATOMIC_RULES[op.kind](access.block.cells(old.dtype), *operands)
+        memory = access.block.cells(old.dtype)
+        cell, *values = (batch.pick(lanes, access.mask) for lanes in (access.cell, *access.values))
+        old[batch.spread(access.mask)] = seen = ATOMIC_RULES[op.kind](memory, cell, *values)
+        machine.atomics_changed_memory = machine.atomics_changed_memory or (
+            seen.tobytes() != memory[cell].tobytes()
+        )
         for part in _by_outcome(access, old):
             machine.show(part)
     if op.results:
         machine.define(op.result, old)
+    return False
 
 
 def _by_outcome(access: Access, old: Lanes) -> list[Access]:

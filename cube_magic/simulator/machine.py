@@ -121,6 +121,8 @@ class Machine:
         self.copies: list[tuple[Lanes, Access]] = []
         """The two ends of each copy under way, with its group."""
         self.hopper = HopperState(batch)
+        self.atomics_changed_memory = False
+        """Since the `SpinWatch` last looked."""
 
     def run(self, rules: Rules, on_lull: Callable[[], None]) -> None:
         steps = [(rules[step.kind], step.op, step.last_use_of) for step in self.program.steps]

@@ -4,13 +4,14 @@ A strand is a set of units at one place: the same step, reached by the same arms
 loop. Places are ordered as one unit would visit them. The earliest strand runs first, and strands that meet
 merge, which alone gives lockstep execution that reconverges after every branch. Three things break that order:
 a strand waits at an op that needs other units; it blocks on a barrier object until some phase ends; and a loop
-that may be spinning rests until everything else has had a turn.
+that may be spinning rests until everything else has had a turn. While units only get in each other's way, they
+also rest at random before atomics; see spins.py.
 """
 
 from __future__ import annotations
 
 import random
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
@@ -83,6 +84,8 @@ class Scheduler:
         self.live = EVERYONE
         self.out_of_order = False
         """Some units may be ahead of the running ones, and still need the values that they computed."""
+        self.dice: np.random.Generator | None = None
+        """If set, `delay` holds back a random half of the units."""
         plane = batch.unit // batch.plane_dim
         teams = [plane == number for number in range(plane.max() + 1)] if shuffle else [EVERYONE]
         self._turn = list(range(len(teams)))
@@ -98,9 +101,18 @@ class Scheduler:
 
     def block(self, strand: Strand, held: Mask) -> bool:
         """Keeps the units of `held`, to try their step again after a `wake`. True if no unit is left to go on."""
+        return self._hold(self._blocked, strand, held)
+
+    def delay(self, strand: Strand) -> bool:
+        """May let some units rest before their step. True if no unit is left to go on."""
+        if self.dice is None:
+            return False
+        return self._hold(self._resting, strand, strand.mask & (self.dice.random(self._batch.shape) < 0.5))
+
+    def _hold(self, pool: Pool, strand: Strand, held: Mask) -> bool:
         if not held.any():
             return False
-        _merge(self._blocked, replace(strand, mask=held))
+        _merge(pool, replace(strand, mask=held))
         strand.mask = strand.mask & ~held
         self.out_of_order = True
         return not strand.mask.any()
@@ -108,7 +120,7 @@ class Scheduler:
     def wake(self) -> None:
         self._is_woken = True
 
-    def resting(self) -> Iterable[Strand]:
+    def resting(self) -> Collection[Strand]:
         return self._resting.values()
 
     def stuck(self) -> list[Strand]:

@@ -2,6 +2,10 @@
 
 At a lull, every unit that is left rests in a loop or waits. If a later lull finds the same units in the same
 loops, with the same memory and the same values to steer them, then that will repeat without end.
+
+If atomics changed memory in between, and changed it back, the cause may be the simulator's regular order: two
+units each take one of two locks, both give way, and both try again. A device is less regular. So the units are
+first run in a random order for a while, and are reported only if they come back to the same state.
 """
 
 from __future__ import annotations
@@ -11,6 +15,8 @@ import zlib
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 
+import numpy as np
+
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import Op, Value
 from cube_magic.simulator.batch import NOBODY, Mask
@@ -18,30 +24,50 @@ from cube_magic.simulator.machine import Deadlock, Machine
 from cube_magic.simulator.program import Program
 
 _FIRST_LOOK = 4
+_RANDOM_TURNS = 512
+"""Counted by strand, since a random order splits a large batch into many."""
 _HIDDEN_STATE = ops.HOPPER_OPS | {ops.COPY_ASYNC, ops.COPY_COMMIT, ops.SLOT_STORE}
 
 
 class SpinWatch:
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
+        self._dice = np.random.default_rng(0)
+        self._repeated: set[Hashable] = set()
+        """The states from which a random order has been tried."""
+        self._random_turns_left = 0
         self._lulls = 0
         self._units: Hashable = None
-        self._memory: list[int] | None = None
+        self._memory: tuple[int, ...] | None = None
 
     def lull(self) -> None:
-        """Looks ever more seldom, and at memory only once all else has stood still."""
-        self._lulls += 1
-        if self._lulls < _FIRST_LOOK or self._lulls.bit_count() > 1:
-            return
+        """Looks ever more seldom."""
+        scheduler = self._machine.scheduler
+        if self._random_turns_left > 0:
+            self._random_turns_left -= len(scheduler.resting())
+        else:
+            self._lulls += 1
+            if self._lulls >= _FIRST_LOOK and self._lulls.bit_count() == 1:
+                self._look()
+        scheduler.dice = self._dice if self._random_turns_left > 0 else None
+
+    def _look(self) -> None:
+        """Memory is large, so it is compared only once the units have stood still."""
+        machine = self._machine
         units = self._state_of_units()
         is_still = units is not None and units == self._units
-        memory = [zlib.crc32(block.data.data) for block in self._machine.memory.blocks] if is_still else None
+        memory = tuple(zlib.crc32(block.data.data) for block in machine.memory.blocks) if is_still else None
         if is_still and memory == self._memory:
-            self._report()
+            if machine.atomics_changed_memory and (units, memory) not in self._repeated:
+                self._repeated.add((units, memory))
+                self._random_turns_left, self._lulls, units = _RANDOM_TURNS, 0, None
+            else:
+                self._report()
         self._units, self._memory = units, memory
+        machine.atomics_changed_memory = False
 
     def _state_of_units(self) -> Hashable:
-        """Where each is, whatever its pass, and what steers it there. None if that is not all there is to know."""
+        """The place of each unit, less the number of its pass, and the values that steer it. None if unsure."""
         machine, batch = self._machine, self._machine.batch
         masks: dict[tuple[int, ...], Mask] = {}
         for strand in machine.scheduler.resting():
@@ -57,7 +83,7 @@ class SpinWatch:
         return frozenset(state)
 
     def _may_spin(self, loop: Op) -> bool:
-        """With no atomic in it and no cube to come, it is an endless loop like any other."""
+        """Whether it may be waiting for another unit, and keeps no state but its carried values and memory."""
         kinds = {op.kind for op in loop.regions[0].walk()}
         may_wait = bool(kinds & ops.ATOMICS) or self._absent_cubes() > 0
         return loop.kind is ops.LOOP and may_wait and not kinds & _HIDDEN_STATE

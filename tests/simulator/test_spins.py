@@ -58,6 +58,26 @@ STUCK = {
             while atomic_load(g[0]) == 0: pass  # A
         sync_cube()
         atomic_store(g[0], 1)""",
+    "taking a place and giving it back": "while atomic_add(g[0], 1) >= 2: atomic_add(g[0], -1)  # A",
+}
+IN_THE_WAY = {
+    "a lock that is freed and taken again at once": """
+        while atomic_exchange(g[0], 1) == 1: pass
+        while U == 0 and atomic_load(g[1]) < 3:
+            atomic_store(g[0], 0)
+            while atomic_exchange(g[0], 1) == 1: pass
+        atomic_add(g[1], 1)
+        out[0] += 1
+        atomic_store(g[0], 0)""",
+    "all give way at once": """
+        left, right = U, (U + 1) % 4
+        while True:
+            if atomic_exchange(g[left], 1) == 0:
+                if atomic_exchange(g[right], 1) == 0: break
+                atomic_store(g[left], 0)
+        atomic_add(out[0], 1)
+        atomic_store(g[right], 0)
+        atomic_store(g[left], 0)""",
 }
 SLOW = {
     "giving up": "n = 0\nwhile atomic_load(g[0]) == 0 and n < 100: n += 1",
@@ -88,6 +108,12 @@ def test_a_spin_that_nothing_will_end(body):
 @pytest.mark.parametrize("body", SLOW.values(), ids=SLOW)
 def test_a_long_wait_is_none(body):
     assert checked(body).found == []
+
+
+@pytest.mark.parametrize("body", IN_THE_WAY.values(), ids=IN_THE_WAY)
+def test_a_spin_that_another_order_ends_is_none(body):
+    run = checked(body, units=4)
+    assert (run.found, run.out[0]) == ([], 4)
 
 
 def test_a_spin_that_a_fault_caused_is_not_a_second_finding():
