@@ -50,11 +50,24 @@ class Waits:
     def _can_lag(self, wait: Op) -> bool:
         """Whether some units may still be held here when others have gone on."""
         if wait.kind in ops.ATOMICS:
-            return wait in self._in_while_loops
+            return wait in self._spinning
         is_alike = self._uniformity.is_proved(wait) and all(map(self._uniformity.is_uniform, wait.operands))
         return not (wait.kind is ops.BARRIER_WAIT and is_alike)
 
     @cached_property
-    def _in_while_loops(self) -> set[Op]:
-        loops = (op for op in self._uniformity.kernel.walk() if op.kind is ops.LOOP)
-        return {op for loop in loops for op in loop.regions[0].walk()}
+    def _spinning(self) -> set[Op]:
+        """The atomics whose results may decide how long a loop goes on."""
+        every = list(self._uniformity.kernel.walk())
+        used = {operand for op in every for operand in op.operands}
+        repeated = (op for loop in every if _is_open_ended(loop) for op in loop.regions[0].walk())
+        return {op for op in repeated if op.kind in ops.ATOMICS and not used.isdisjoint(op.results)}
+
+
+def _is_open_ended(op: Op) -> bool:
+    """A `while` loop, or a `for` loop that a unit can leave early, as a spin with a limit on its tries does."""
+    if op.kind is not ops.FOR:
+        return op.kind is ops.LOOP
+    inside = set(op.regions[0].walk())
+    return any(
+        jump.kind is ops.RETURN or (jump.kind is ops.BREAK and jump.attr not in inside) for jump in inside
+    )

@@ -15,6 +15,11 @@ MEANS = {
         "while atomic_load(flag.value) == 0: pass",
         "atomic_store(flag.value, 1)",
     ),
+    "spinning with a limit": (
+        "flag = SharedMemory(i32); flag.value = 0; sync_cube()",
+        "for _ in range(1000 + n):\n            if atomic_load(flag.value) == 1: break",
+        "atomic_store(flag.value, 1)",
+    ),
 }
 
 
@@ -56,6 +61,17 @@ def test_a_free_gets_no_barrier_between_a_wait_and_its_signal(program, added, me
 )
 def test_only_a_signal_that_some_unit_may_still_need_counts(program, added):
     assert added_barriers(hopper_kernel(program)) == added
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "(i = u) while (i < n) { (atomic_add(out[i % 4], 1)) (i += 256) }",
+        "for { (out[atomic_add(out[0], 1)] = u) }",
+    ],
+)
+def test_an_atomic_that_cannot_prolong_its_loop_is_no_wait(loop):
+    assert added_barriers(hopper_kernel(f"A! | A? {loop} A.free() B! (atomic_add(out[0], 1)) | B?")) == 1
 
 
 @pytest.mark.parametrize("means", MEANS)
