@@ -26,8 +26,10 @@ class _Team:
     message: str
 
 
-_PLANE = "All the units of a plane must run this %s together, but {why}. "
-_PLANE += "Branch on `PLANE_POS`, or guard only the accesses."
+_PLANE = (
+    "All the units of a plane must run this %s together, but {why}. "
+    "Branch on `PLANE_POS`, or guard only the accesses."
+)
 _GROUP = "All four planes of a group must run `{op}` together, but {why}. Branch on `PLANE_POS // 4`."
 _TEAMS = (
     _Team(ops.MATRIX_OPS, lambda uniformity: uniformity.planes, _PLANE % "matrix operation"),
@@ -40,13 +42,13 @@ def split_teams(uniformity: Uniformity) -> Iterator[Diagnostic]:
     """One warning for each branch, at the first op that it may spoil."""
     for team in _TEAMS:
         together = [op for op in uniformity.flow.walk() if op.kind in team.kinds]
-        told: set[Op] = set()
-        for op, branch in _splits(uniformity, team.divergence(uniformity), together) if together else ():
-            if branch not in told:
-                told.add(branch)
-                yield Diagnostic(
-                    op.span, team.message.format(op=op.kind, why=why_divergent(uniformity, branch))
-                )
+        if not together:
+            continue
+        first_spoiled: dict[Op, Op] = {}
+        for op, branch in _splits(uniformity, team.divergence(uniformity), together):
+            first_spoiled.setdefault(branch, op)
+        for branch, op in first_spoiled.items():
+            yield Diagnostic(op.span, team.message.format(op=op.kind, why=why_divergent(uniformity, branch)))
 
 
 def _splits(uniformity: Uniformity, divergence: Divergence, together: list[Op]) -> Iterator[tuple[Op, Op]]:
@@ -59,7 +61,7 @@ def _splits(uniformity: Uniformity, divergence: Divergence, together: list[Op]) 
         for parted in (op, *(exits[number] for number in reversed(members(passed[op])))):
             teams = positions.teams_at(op) & positions.teams_at(parted)
             for place, branch in divergence.away[parted].items() if teams else ():
-                # Of several jumps to one place only the first is known, so those always count.
+                # `away` names only the first branch that jumps to a place, so a jump may split any team.
                 if place is not branch or teams & _teams_split_by(branch, positions):
                     yield branch
 

@@ -9,7 +9,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::cube_magic.CompileWarning")
 
 PRODUCTS = {
     "mma": "f = Fragment(f16, (16, 16), n); g = mma(f, f.T, f32(f))",
-    "wgmma": "wgmma_wait(wgmma(tile, tile))",
+    "wgmma": "g = wgmma_wait(wgmma(tile, tile))",
 }
 TILE = "(tile = SharedMemory(f16, (64, 64), swizzle=True)) (tile[0, 0] = 1) |"
 

@@ -42,9 +42,10 @@ class Emitter:
         self.active = f.constant(BOOL, True)
         """Whether this unit takes part in the plane op that is being emitted."""
         has_plane_ops = any(op.kind in ops.PLANE_OPS for op in kernel.walk())
-        fills_planes = has_plane_ops or f.adapter.cuts_loops_short
-        self.invocations = kernel.units + -kernel.units % kernel.plane_dim * fills_planes
+        self.invocations = kernel.units
         """Those past the cube's units are idle."""
+        if has_plane_ops or f.adapter.cuts_loops_short:
+            self.invocations += -kernel.units % kernel.plane_dim
         if has_plane_ops:
             self.planes = Planes(f, kernel.plane_dim)
             self.reports.mishap(~self.planes.are_as_assumed(self.unit), Mishap.PLANES_DIFFER)
