@@ -52,6 +52,9 @@ class Specialisation:
     def units(self) -> int:
         return math.prod(self.cube_dim)
 
+    def with_every_check(self) -> Specialisation:
+        return replace(self, options=replace(self.options, checks_everything=True))
+
 
 @dataclass(frozen=True, eq=False)
 class Compiled:
@@ -114,8 +117,7 @@ def compile_kernel(
 
 def as_written(function: CubeFunction, specialisation: Specialisation) -> Kernel:
     """The kernel for the checking simulator: not optimized, not allocated, and with every access checked."""
-    options = replace(specialisation.options, checks_everything=True)
-    return _translate(function, replace(specialisation, options=options), _look_away)[0]
+    return _translate(function, specialisation.with_every_check(), _look_away)[0]
 
 
 def _translate(

@@ -14,6 +14,8 @@ KIB = 1024
 SHARED_WITHOUT_OPT_IN = 48 * KIB
 _BARRIERS_PER_MULTIPROCESSOR = 64
 """On sm_90, the only target on which a kernel can use more than one."""
+FIRST_TO_MULTIPLY = {"f16": 75, "bf16": 80, "tf32": 80}
+"""The first architecture whose tensor cores take each type."""
 
 Limit = Literal["cube size", "shared memory", "registers", "barriers"]
 

@@ -7,8 +7,7 @@ from typing import Any
 from cube_magic.frontend.addresses import BANK_BYTES, known_factor
 from cube_magic.frontend.emitter import Emitter
 from cube_magic.frontend.values import View, describe
-from cube_magic.frontend.views import require, transposed
-from cube_magic.ir import ops
+from cube_magic.frontend.views import divides, require, transposed
 from cube_magic.ir.hopper import SWIZZLE_ROWS, Tile
 from cube_magic.ir.nodes import Constant, Value
 from cube_magic.ir.types import Scalar, Space
@@ -52,6 +51,4 @@ def tile_of(e: Emitter, view: Any, what: str) -> tuple[Tile, tuple[Value, Value,
 def require_multiple(e: Emitter, view: View, value: Value, factor: int, message: str) -> View:
     if known_factor(value) % factor == 0:
         return view
-    low_bits = e.compute(ops.AND, value, Constant(value.scalar, factor - 1))
-    aligned = e.compute(ops.EQ, low_bits, Constant(value.scalar, 0))
-    return require(e, view, aligned, f"{message}, not on {{}}", value)
+    return require(e, view, divides(e, factor, value), f"{message}, not on {{}}", value)

@@ -263,7 +263,7 @@ def retyped(e: Emitter, view: View, type: Any) -> View:
         length = e.multiply(length, Constant(index, old // new))
     else:
         message = f"{cannot}: its last axis has {{}} elements, which is not a multiple of {new // old}"
-        view = require(e, view, _divides(e, new // old, length), message, length)
+        view = require(e, view, divides(e, new // old, length), message, length)
         length = e.compute(ops.SHR, length, Constant(index, (new // old).bit_length() - 1))
         view = require_alignment(e, view, min(new, WIDEST_ACCESS), cannot)
     strides = (*row_strides, Constant(index, new // view.unit))
@@ -275,14 +275,14 @@ def require_alignment(e: Emitter, view: View, align: int, cannot: str) -> View:
         return view
     index = view.offset.scalar
     unit = Constant(index, view.unit)
-    aligned = _divides(e, align, e.add(view.misalignment, e.multiply(view.offset, unit)))
+    aligned = divides(e, align, e.add(view.misalignment, e.multiply(view.offset, unit)))
     for extent, stride in zip(view.shape[:-1], view.strides):
         single = e.compute(ops.LE, extent, Constant(index, 1))
-        aligned = e.both(aligned, e.either(_divides(e, align // view.unit, stride), single))
+        aligned = e.both(aligned, e.either(divides(e, align // view.unit, stride), single))
     return require(e, view, aligned, f"{cannot}: its address and strides lack the alignment of {align} bytes")
 
 
-def _divides(e: Emitter, power_of_two: int, value: Value) -> Value:
+def divides(e: Emitter, power_of_two: int, value: Value) -> Value:
     low_bits = e.compute(ops.AND, value, Constant(value.scalar, power_of_two - 1))
     return e.compute(ops.EQ, low_bits, Constant(value.scalar, 0))
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cube_magic import cdiv
-from cube_magic.ir.types import BF16, F16, F32, F64, HALVES, WIDEST_ACCESS, Scalar
+from cube_magic.ir.types import F32, F64, HALVES, WIDEST_ACCESS, Scalar
 from cube_magic.kernels import hopper
 from cube_magic.kernels.arrays import FLOATS, Operand
 from cube_magic.kernels.destination import Destination
@@ -17,7 +17,7 @@ from cube_magic.kernels.device.common import copy_padded
 from cube_magic.kernels.device.matmul import Tiling, matmul_in_registers, matmul_on_tensor_cores
 from cube_magic.kernels.streaming import UNITS, power_of_two_from
 from cube_magic.runtime.errors import ArgumentTypeError, ArgumentValueError, without_our_frames
-from cube_magic.targets import DEFAULT_TARGET
+from cube_magic.targets import DEFAULT_TARGET, FIRST_TO_MULTIPLY
 
 TENSOR_TILINGS = (
     Tiling(128, 256, 64, 4, (64, 64)),
@@ -30,15 +30,14 @@ REGISTER_TILINGS = {
 }
 """The fastest on a large product first. The last fits anywhere."""
 
-FIRST_TO_MULTIPLY = {F16: 75, BF16: 80}
-"""The first architecture whose tensor cores take each type."""
 DEEPEST_ON_TENSOR_CORES = 128
 
 
 def _has_tensor_cores(to: Destination, type: Scalar) -> bool:
     # The simulator stands in for a GPU, so that `check` sees the kernel that one would run.
     targets = (DEFAULT_TARGET,) if to.device.name == "sim" else to.targets
-    return min((target.capability for target in targets), default=0) >= FIRST_TO_MULTIPLY.get(type, math.inf)
+    oldest = min((target.capability for target in targets), default=0)
+    return oldest >= FIRST_TO_MULTIPLY.get(type.name, math.inf)
 
 
 def _padded(a: Operand, shape: tuple[int, ...], type: Scalar) -> Operand:

@@ -6,7 +6,7 @@ import io
 import math
 from collections.abc import Callable
 from contextlib import nullcontext, redirect_stdout, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 from itertools import product
@@ -147,8 +147,7 @@ class Trials:
         device = subject.kernel.launcher.device(self._arguments.arrays.values())
         args, kwargs = subject.call_with({**subject.arguments, **copies})
         request = subject.kernel.on(device.name).launcher.request((cubes, subject.cube_dim), args, kwargs)
-        spec = request.specialisation
-        guarded = replace(spec, options=replace(spec.options, checks_everything=True))
+        guarded = request.specialisation.with_every_check()
         program = request.admit(subject.kernel.variants.get(guarded)).program(request.device)
         with redirect_stdout(io.StringIO()):
             program.run(cubes, request.arguments)

@@ -263,7 +263,8 @@ class Tuned:
         self, config: Config, shape: Any, arguments: Config
     ) -> tuple[Kernel, Any, tuple[Any, ...], Config]:
         """The launch that a configuration stands for: its kernel, shape, `args` and `kwargs`."""
-        names = _Names(**self._defaults | arguments | config)
+        kwargs = self._defaults | arguments
+        names = _Names(**kwargs | config)
         if "cube_dim" in config:
             shape = (shape, config["cube_dim"])
         if isinstance(shape, tuple):
@@ -272,9 +273,7 @@ class Tuned:
             shape = shape(names)
         options = {name: config[name] for name in _OPTIONS if name in config and name not in self._comptime}
         kernel = self.kernel.options(**options) if options else self.kernel
-        kwargs = (
-            self._defaults | arguments | {name: config[name] for name in config if name in self._comptime}
-        )
+        kwargs |= {name: config[name] for name in config if name in self._comptime}
         args = tuple(map(kwargs.pop, itertools.takewhile(kwargs.__contains__, self._positional_only)))
         return kernel, shape, args, kwargs
 

@@ -128,7 +128,7 @@ class Races:
         is_store = access.mode is Mode.WRITE and not self._between_buffers
         for earlier in past if is_store else ():
             if earlier.excused_from is not None:
-                earlier.outdate(touches.cells[touches.changes])
+                earlier.outdate(touches.changed_cells)
         histories[key].add(access, self._machine.strand.place, lazily=access.block.space is Space.SHARED)
         if is_store and touches.may_collide():
             self._compare_within(histories[key], touches)
@@ -141,7 +141,7 @@ class Races:
             self._own_stores[storage] = OwnStores(storage, storage.length(store.access.block), self._clock)
         self._own_stores[storage].add(store.access)
         if not self._order.has_only_barriers:
-            self._own_stores[storage].outdate(store.cells[store.changes])
+            self._own_stores[storage].outdate(store.changed_cells)
 
     def _can_race(self, earlier: History, access: Access) -> bool:
         if self._between_buffers:

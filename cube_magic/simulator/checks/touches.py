@@ -58,6 +58,10 @@ class Touches:
             return np.zeros(len(self.cells), bool)
         return np.asarray((self.old_words != self.new_words).any(axis=1))
 
+    @cached_property
+    def changed_cells(self) -> Lanes:
+        return self.cells[self.changes]
+
     def may_collide(self) -> bool:
         """Whether two of its units name one place. In shared memory, like cubes are looked at once."""
         access = self.access

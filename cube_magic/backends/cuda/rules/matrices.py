@@ -10,10 +10,8 @@ from cube_magic.diagnostics import CompileError
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import TRUE, Op, Value
 from cube_magic.ir.ops import OpDef
-from cube_magic.ir.types import BF16, F16, F32
-
-# For each type of operand: its name, and the first architecture that multiplies it.
-_OPERANDS = {F16: ("f16", 75), BF16: ("bf16", 80), F32: ("tf32", 80)}
+from cube_magic.ir.types import F32
+from cube_magic.targets import FIRST_TO_MULTIPLY
 
 
 def shared_address(w: Writer, reference: Value, offset: Expr, unit: int) -> Expr:
@@ -48,8 +46,8 @@ def _load_matrices(w: Writer, op: Op) -> None:
 
 
 def _mma(w: Writer, op: Op) -> None:
-    name, first = _OPERANDS[op.attr]
-    if w.plan.target.capability < first:
+    name = "tf32" if op.attr is F32 else op.attr.name
+    if w.plan.target.capability < (first := FIRST_TO_MULTIPLY[name]):
         raise CompileError(
             op.span,
             f"the tensor cores of {w.plan.target.name} do not multiply {name}; that needs sm_{first} or later",
