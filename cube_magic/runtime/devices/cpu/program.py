@@ -12,6 +12,7 @@ import numpy as np
 from cube_magic.backends.cpu.launch import ARENA_SLACK, Word
 from cube_magic.backends.cpu.llvm import CACHE_LINE
 from cube_magic.backends.cpu.pacing import work
+from cube_magic.float_mode import in_default_mode
 from cube_magic.ir import records
 from cube_magic.ir.arguments import ArgumentLayout, Role
 from cube_magic.ir.nodes import Kernel
@@ -42,6 +43,7 @@ class _Memory:
 
 
 class NativeProgram:
+    @in_default_mode
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
         self.library = Library(kernel)
@@ -52,7 +54,9 @@ class NativeProgram:
         self.worker_bytes = self.frames_at + _rounded(self.library.frame_bytes) + ARENA_SLACK
         self._work = work(kernel.body) * math.ceil(kernel.units / kernel.plane_dim)
 
+    @in_default_mode
     def run(self, cube_count: Dim3, arguments: Arguments) -> None:
+        """Workers start from here, and keep the floating-point mode that they start in."""
         cubes = math.prod(cube_count)
         effort = cubes * self._work
         threads = min(thread_count(), cubes if effort > _WORTH_A_THREAD else 1)
