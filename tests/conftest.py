@@ -10,8 +10,9 @@ from cube_magic.backends.cuda import nvrtc
 from cube_magic.diagnostics import UnsupportedError
 from cube_magic.runtime import devices
 from cube_magic.runtime.devices import nvidia
-from cube_magic.runtime.errors import BackendUnavailable
+from cube_magic.runtime.devices.vulkan import _adapters
 from cube_magic.targets import TARGETS
+from tests.vulkan.refusals import is_expected
 
 BACKENDS = ["sim", "cpu", pytest.param("cuda", marks=pytest.mark.gpu), "vulkan"]
 SLOW_TO_COMPILE = {"test_narrow_floats_are_summed_wide[vulkan-unroll]"}
@@ -24,6 +25,11 @@ def has_gpu():
     import cupy
 
     return cupy.is_available()
+
+
+def has_vulkan():
+    """An adapter that is there and does not start is a failure, not a reason to skip."""
+    return importlib.util.find_spec("wgpu") is not None and bool(_adapters())
 
 
 def pytest_addoption(parser):
@@ -70,10 +76,9 @@ def plane_dim(backend):
 @pytest.fixture(scope="session")
 def vulkan():
     """The Vulkan device. Where spirv-tools is installed, every module that it is given must pass `spirv-val`."""
-    try:
-        device = devices.named("vulkan")
-    except BackendUnavailable as error:
-        pytest.skip(str(error))
+    if not has_vulkan():
+        pytest.skip("needs wgpu and a Vulkan driver")
+    device = devices.named("vulkan")
     build = device.queue.pipeline
 
     def validated(binary, writable):
@@ -99,10 +104,10 @@ def vulkan_where_needed(request):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item):
-    """What Vulkan refuses by design, or on this adapter, is skipped. tests/vulkan pins down what that is."""
+    """What Vulkan is expected to refuse on this adapter is skipped."""
     try:
         return (yield)
     except UnsupportedError as error:
-        if not is_on_vulkan(item):
+        if not (is_on_vulkan(item) and is_expected(error.message, _adapters()[0])):
             raise
         pytest.skip(error.message)

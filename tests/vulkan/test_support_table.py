@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from cube_magic import CompileError, KernelFault
+from cube_magic import KernelFault
+from cube_magic.diagnostics import UnsupportedError
 from cube_magic.runtime import devices
 from tests.support import load
 
@@ -68,7 +69,7 @@ def outcome(body, capsys):
         load(source).trial[1, 32](x)
     except KernelFault:
         return KernelFault
-    except CompileError as error:
+    except UnsupportedError as error:
         return "refused" if error.line > 3 else error
     return capsys.readouterr().out or x[0]
 
