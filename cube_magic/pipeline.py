@@ -8,10 +8,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
+from cube_magic import forking
 from cube_magic.allocator.allocation import Allocation, allocate
 from cube_magic.allocator.fences import fence_sites
 from cube_magic.allocator.review import review
 from cube_magic.diagnostics import Diagnostic
+from cube_magic.float_mode import in_default_mode
 from cube_magic.frontend import Dependencies, translate
 from cube_magic.ir import ops
 from cube_magic.ir.hopper import NAMED_BARRIERS, require_hopper
@@ -91,15 +93,18 @@ def verifier(stage: str, kernel: Kernel) -> None:
 @contextmanager
 def _collector_paused() -> Iterator[None]:
     """Nearly all that a compile allocates stays alive, so collecting would only make large kernels slow."""
-    was_on = gc.isenabled()
+    if not gc.isenabled():  # Another thread may have paused it, and will turn it on again.
+        yield
+        return
     gc.disable()
     try:
         yield
     finally:
-        if was_on:
-            gc.enable()
+        gc.enable()
 
 
+@forking.deferred
+@in_default_mode
 @_collector_paused()
 def compile_kernel(
     function: CubeFunction, specialisation: Specialisation, observe: Observer | None = None
@@ -115,6 +120,8 @@ def compile_kernel(
     return Compiled(function, specialisation, kernel, allocation, tuple(warnings), dependencies)
 
 
+@forking.deferred
+@in_default_mode
 def as_written(function: CubeFunction, specialisation: Specialisation) -> Kernel:
     """The kernel for the checking simulator: not optimized, not allocated, and with every access checked."""
     return _translate(function, specialisation.with_every_check(), _look_away)[0]

@@ -11,6 +11,8 @@ from functools import lru_cache
 from cube_magic.diagnostics import Source, Span
 from cube_magic.language.source import Definition
 
+_PARSED = "<cube_magic source>"
+
 
 @dataclass(frozen=True, slots=True)
 class Edit:
@@ -67,9 +69,9 @@ def indentation(text: str) -> str:
 def _parse(source: Source) -> ast.FunctionDef | None:
     """The function's tree, with the lines and columns of its file. None for a lambda."""
     indented = bool(indentation(source.lines[0]))
+    warnings.filterwarnings("ignore", module=_PARSED)  # Python has shown them once already.
     try:
-        with warnings.catch_warnings(action="ignore"):
-            (node, *_) = ast.parse("\n".join(("if True:",) * indented + source.lines)).body
+        (node, *_) = ast.parse("\n".join(("if True:",) * indented + source.lines), _PARSED).body
     except SyntaxError:
         return None
     node = node.body[0] if isinstance(node, ast.If) else node

@@ -154,6 +154,8 @@ class Kernel:
     """Ends in `return`."""
     plane_dim: int = 32
     fast_math: bool = False
+    reads_strides: bool = False
+    """Whether the source looks at an argument's `strides`, which a copy of it must then keep."""
     offsets: dict[Buffer, int] = field(default_factory=dict)
     """Set after allocation: the place in the arena of each shared buffer that is still declared."""
     arena_size: int = 0

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from cube_magic import printing
 from cube_magic.ir import ops, records
 from cube_magic.ir.nodes import Constant, Op
 from cube_magic.ir.ops import OpDef
@@ -167,4 +167,4 @@ def _print(machine: Machine, op: Op) -> None:
     batch, mask = machine.batch, machine.strand.mask
     columns = [batch.pick(lanes, mask) for lanes in machine.read(op.operands)]
     texts = (records.printed_text(op, [column[i] for column in columns]) for i in range(batch.count(mask)))
-    sys.stdout.write("".join(texts))
+    printing.write("".join(texts))
