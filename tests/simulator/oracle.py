@@ -12,6 +12,8 @@ import numpy as np
 
 CUBES, UNITS, STEPS = 3, 64, 40
 BUSY = [0, 1, 2, 33, 34]
+CLOCK = CUBES * (UNITS + STEPS * len(BUSY))
+"""A clock has an entry for each unit, and one for each atomic that might release."""
 ACCESSES = {
     "read": "x += {buffer}[place // 4]",
     "read byte": "x += {buffer}.view(u8)[place]",
@@ -25,11 +27,14 @@ BASIC = {f"{kind} {name}": text.format(buffer=name) for kind, text in ACCESSES.i
 }
 COPIES = {"copy": "copy_async(s[place // 4], g[place // 4])", "land": "copy_commit(); copy_wait()"}
 SIGNALS = {
-    "release": "atomic_store(flags[place // 4], 1)",
+    "release": "atomic_store(flags[place // 4], 0)",
     "acquire": "x += atomic_load(flags[place // 4])",
-    "relaxed": "x += atomic_add(flags[place // 4], 1)",
+    "relaxed": "x += atomic_add(flags[place // 4], 0)",
     "fence": "fence()",
 }
+RESETS = {"reset": "flags[place // 4] = 0"}
+ON_FLAGS = ("release", "acquire", "relaxed", "reset")
+ATOMICS = ("atomic g", "atomic s", "release", "acquire", "relaxed")
 HOPPER = {
     "arrive": "barriers[step].arrive()",
     "tile": "copy_tile(tiles[step], g, 0, barriers[step])",
@@ -68,8 +73,10 @@ class Script:
         self.races = set()
         """Pairs of kinds."""
         self.chance = rng.choice([0, 0.05, 0.2])
-        self.clocks, self.fenced = np.zeros((2, CUBES * UNITS, CUBES * UNITS), int)
-        self.flags, self.memory = defaultdict(int), defaultdict(int)
+        self.known = self.clocks, self.heard, self.fenced = np.zeros((3, CUBES * UNITS, CLOCK), np.int8)
+        """What each unit may rely on, what it could after a fence, and what its atomics release."""
+        self.spare_entries = iter(range(CUBES * UNITS, CLOCK))
+        self.flags, self.memory = defaultdict(lambda: np.zeros(CLOCK, np.int8)), defaultdict(int)
         self.log, self.flying, self.own, self.arrivals = defaultdict(list), defaultdict(list), {}, {}
         for first in range(0, CUBES, batch):
             for step, cube in itertools.product(range(STEPS), range(first, min(CUBES, first + batch))):
@@ -90,7 +97,7 @@ class Script:
 
     def meet(self, step, kind, group):
         self.places[step, group] = 0
-        for known in (self.clocks, self.fenced):
+        for known in self.known:
             known[group] = known[group].max(axis=0)
         for (unit, _), store in self.own.items():
             if unit in group:
@@ -100,14 +107,10 @@ class Script:
 
     def act(self, step, kind, unit, place):
         """Gives the place that the unit is to use, or -1 if it is to sit out."""
-        clock, flag = self.clocks[unit], place // 4
         if kind == "fence":
-            self.fenced[unit] = clock
-        elif kind == "release":
-            self.flags[flag] = clock.copy()
-        elif kind in ("acquire", "relaxed"):
-            np.maximum(clock, self.flags[flag], out=clock)
-            self.flags[flag] = np.maximum(self.flags[flag], self.fenced[unit] * (kind == "relaxed"))
+            self.fenced[unit] = self.clocks[unit] = np.maximum(self.clocks[unit], self.heard[unit])
+        elif kind in ("release", "acquire", "relaxed"):
+            return place if self.signal(step, kind, unit, place) else -1
         elif kind == "arrive":
             self.arrive(step, unit, [])
         elif kind == "wait":
@@ -119,8 +122,24 @@ class Script:
             return -1
         return place
 
+    def signal(self, step, kind, unit, place):
+        before, flag = self.known[:, unit].copy(), self.flags[place // 4]
+        if kind != "release":
+            learning = self.clocks if kind == "acquire" else self.heard
+            learning[unit] = np.maximum(learning[unit], flag)
+        if not self.access(step, kind, unit, place):
+            self.known[:, unit] = before
+            return False
+        if kind == "release":
+            flag[:] = np.maximum(self.clocks[unit], self.heard[unit])
+        elif kind == "relaxed" and self.fenced[unit].any():
+            np.maximum(flag, self.fenced[unit], out=flag)
+            flag[itself := next(self.spare_entries)] = step + 1
+            self.log["flags", place // 4][-1].ends.append((itself, step))
+        return True
+
     def arrive(self, step, unit, loads):
-        self.arrivals[unit // UNITS, step] = self.clocks[unit].copy(), self.fenced[unit].copy(), loads
+        self.arrivals[unit // UNITS, step] = *self.known[:, unit].copy(), loads
 
     def wait(self, step, unit):
         ended = [then for cube, then in self.arrivals if cube == unit // UNITS]
@@ -128,7 +147,7 @@ class Script:
             return -1
         then = self.rng.choice(ended[-2:])
         *told, loads = self.arrivals[unit // UNITS, then]
-        for known, news in zip((self.clocks, self.fenced), told):
+        for known, news in zip(self.known, told):
             np.maximum(known[unit], news, out=known[unit])
         for event in loads:
             event.ends.append((unit, step))
@@ -159,6 +178,10 @@ class Script:
     def events(self, kind, unit, place, value):
         if kind == "tile":
             return [Event(kind, unit, ("g", byte), False) for byte in range(8)]
+        if kind in ON_FLAGS:
+            return [
+                Event(kind, unit, ("flags", place // 4), kind != "acquire", 0 if kind == "reset" else None)
+            ]
         places = [place] if "byte" in kind else range(place // 4 * 4, place // 4 * 4 + 4)
         in_g, in_s = ([(buffer, byte) for byte in places] for buffer in ("g", unit // UNITS))
         if kind == "copy":
@@ -186,7 +209,7 @@ class Script:
             self.own[event.unit, event.byte] = [event.value, 0]
 
     def race(self, old, new):
-        if not (old.writes or new.writes) or old.kind[:6] == new.kind[:6] == "atomic":
+        if not (old.writes or new.writes) or (old.kind in ATOMICS and new.kind in ATOMICS):
             return False
         if any(unit == new.unit or self.clocks[new.unit, unit] > step for unit, step in old.ends):
             return False

@@ -74,12 +74,51 @@ def test_an_acquire_serves_only_those_who_meet_its_unit():
     assert run.report.findings[0].count == 1
 
 
-def test_an_acquire_with_no_fence_gets_a_note():
-    run = message("sync_cube(); if U == 0: atomic_store(g[0], 1)", RELAXED)
-    (note,) = run.report.notes
-    assert run.found == []
-    assert f"Line {run.at.B}" in note
-    assert "`fence()`" in note
+@pytest.mark.parametrize("receive", [RELAXED, f"fence(); {RELAXED}", f"{RELAXED}; sync_cube()"])
+def test_a_reader_with_no_fence_after_its_atomic_races(receive):
+    run = message("sync_cube(); if U == 0: atomic_store(g[0], 1)", receive)
+    assert run.found == [("race", "out", (run.at.A, run.at.B))]
+    assert f"put `fence()` between that atomic and line {run.at.B}" in run.report.findings[0].hint
+
+
+TICKETS = """
+    last = SharedMemory(bool)
+    fence()
+    sync_cube()
+    if U == 0:
+        last.value = atomic_add(g[0], 1) == {ticket}  # A
+        {acquire}
+    sync_cube()
+    if last.value and U == {resetter}:
+        g[0] = 0  # B
+"""
+
+
+@pytest.mark.parametrize("resetter", [0, 100])
+def test_the_holder_of_the_last_ticket_may_reset_the_counter(resetter):
+    run = checked(TICKETS.format(ticket=39, acquire="fence()", resetter=resetter), cubes=40, units=512)
+    assert (run.found, run.g[0]) == ([], 0)
+
+
+@pytest.mark.parametrize(("ticket", "acquire"), [(38, "fence()"), (39, "pass")])
+def test_a_reset_races_with_tickets_that_it_has_not_acquired(ticket, acquire):
+    run = checked(TICKETS.format(ticket=ticket, acquire=acquire, resetter=0), cubes=40, units=512)
+    assert run.found == [("race", "g", (run.at.A, run.at.B))]
+
+
+def test_one_who_waited_for_a_count_may_reset_it_but_no_other():
+    body = """
+        if CUBE_POS > 0:
+            fence()
+            atomic_add(g[1], 1)  # A
+            atomic_add(g[0], 1)
+        elif U == 0:
+            while atomic_load(g[0]) < 128: pass
+            g[{}] = 0  # B
+    """
+    assert checked(body.format(0), cubes=3).found == []
+    run = checked(body.format(1), cubes=3)
+    assert run.found == [("race", "g", (run.at.A, run.at.B))]
 
 
 def test_a_plain_flag_is_a_race_and_does_not_hang():

@@ -33,6 +33,12 @@ class Storage:
     """With `low`, the addresses that overlapping arguments span."""
     read: bool = False
     written: bool = False
+    plain: bool = False
+    """Some access to it is not an atomic."""
+
+    @property
+    def can_race(self) -> bool:
+        return self.written and self.plain
 
     def cells(self, access: Access, batch: Batch) -> Lanes:
         """Those that each unit of the access covers, with a row for each unit."""
@@ -63,6 +69,7 @@ def storages(kernel: Kernel, arguments: Mapping[str, Any], one_arena: bool = Fal
                 found[owner].cell_size = min(found[owner].cell_size, width & -width)
                 found[owner].written |= writes
                 found[owner].read |= not writes
+                found[owner].plain |= op.kind not in ops.ATOMICS
     return found
 
 

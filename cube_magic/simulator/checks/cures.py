@@ -16,6 +16,10 @@ _BETWEEN_CUBES = (
     "No barrier orders two cubes: use an atomic for both, pass the data on with `fence()` and an atomic, "
     "or use two launches"
 )
+_AFTER_A_RELAXED_ATOMIC = (
+    "An atomic told of the other access, but a GPU may still show stale data: "
+    "put `fence()` between that atomic and {later}"
+)
 _BETWEEN_ROLES = (
     "Order them with a barrier that both units reach, such as `sync_named`, or `.arrive()` after {first} and "
     "`.wait(phase)` before {second}. An arrival speaks only for its own unit, unless `sync_plane()` comes first"
@@ -58,6 +62,8 @@ def line_text(span: Span) -> str:
 
 
 def _cure(race: Race, machine: Machine) -> str:
+    if race.lacks_a_fence:
+        return _AFTER_A_RELAXED_ATOMIC.format(later=line_text(race.access.op.span))
     if race.apart is Apart.CUBES:
         return _BETWEEN_CUBES
     if race.simultaneous:

@@ -56,11 +56,13 @@ class Order:
         for each in self._beyond_barriers:
             each.waited(phases, units)
 
-    def told(self, stamps: Lanes, units: Lanes) -> tuple[Mask, Mask]:
-        """Which units have been told that the stamped access is done; and which only by a relaxed atomic."""
+    def told(self, stamps: Lanes, units: Lanes) -> Mask:
+        """Which units have been told that the stamped access is done."""
         told = self.handovers.covers(stamps, units) if self.is_hopper else np.zeros(len(units), bool)
-        relaxed = np.zeros(len(units), bool)
         if signals := self.signals:
             told[~told] = signals.covers(signals.acquired, stamps[~told], units[~told])
-            relaxed[~told] = signals.covers(signals.heard, stamps[~told], units[~told])
-        return told | relaxed, relaxed
+        return told
+
+    def lack_a_fence(self, stamps: Lanes, units: Lanes) -> bool:
+        """Whether all have heard it from an atomic, so that a fence after that would order them."""
+        return bool(self.signals and self.signals.covers(self.signals.heard, stamps, units).all())

@@ -15,7 +15,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cube_magic.diagnostics import Span
 from cube_magic.ir import ops
 from cube_magic.ir.types import Space
 from cube_magic.simulator.batch import Lanes, Mask
@@ -43,6 +42,8 @@ class Race:
     count: int
     simultaneous: bool
     """The two are one instruction."""
+    lacks_a_fence: bool
+    """The earlier was released, and the atomic that read of it was not made an acquire."""
 
 
 class _Verdict(NamedTuple):
@@ -88,7 +89,7 @@ class Races:
     def access(self, access: Access, compare: bool = True, record: bool = True) -> None:
         """An asynchronous copy is compared with the past when it is issued, and recorded when it lands."""
         storage, space = self._storages[access.block.owner], access.block.space
-        if not storage.written or (self._between_buffers and space is not Space.SHARED):
+        if not (storage.written and space is Space.SHARED if self._between_buffers else storage.can_race):
             return
         horizon = self._clock.horizon if space is Space.SHARED else 0
         if storage in self._own_stores and self._own_stores[storage].time < horizon:
@@ -178,9 +179,7 @@ class Races:
                 stamps, at = stamps[loose], at[loose]
                 is_excused = self._is_excused(earlier, touches, excuse, stamps, at)
                 excused, stamps, at = at[is_excused], stamps[~is_excused], at[~is_excused]
-                told, relaxed = self._order.told(stamps, touches.units[at])
-                if relaxed.any():
-                    self._findings.note(_relaxed(earlier.span, touches.access))
+                told = self._order.told(stamps, touches.units[at])
                 verdicts.append(_Verdict(excused, at[told], at[~told], stamps[~told]))
         return verdicts
 
@@ -210,18 +209,12 @@ class Races:
         shown = np.lexsort((at, -apart))[0]
         offset, count = int(touches.offsets[at[shown]]), len(np.unique(units))
         pair = int(others[shown]), touches.access, int(units[shown])
-        self._report(Race(earlier, *pair, offset, Apart(apart[shown]), count, simultaneous))
+        lacks_a_fence = self._order.lack_a_fence(stamps, units)
+        self._report(Race(earlier, *pair, offset, Apart(apart[shown]), count, simultaneous, lacks_a_fence))
 
 
 def _distinct(parts: Iterable[Lanes]) -> Lanes:
     return np.unique(np.concatenate([np.empty(0, np.int64), *parts]))
-
-
-def _relaxed(earlier: Span, access: Access) -> str:
-    return (
-        f"Line {access.op.span.line} counts on a relaxed atomic to come after line {earlier.line}'s access "
-        f"to `{access.block.name}`. A GPU may still show it stale data: put `fence()` after that atomic."
-    )
 
 
 def _overflowed(earlier: History) -> str:

@@ -59,7 +59,8 @@ class Shadow(Watcher, ABC):
     def access(self, access: Access) -> None:
         self._start(access)
         if self._order.signals and access.mode.is_atomic:
-            self._order.signals.atomic(access, not self._machine.program.used.isdisjoint(access.op.results))
+            result_is_used = not self._machine.program.used.isdisjoint(access.op.results)
+            self._order.signals.atomic(access, result_is_used, self._storages[access.block.owner].can_race)
         self._races.access(access)
         if access.block.space is Space.SHARED and self._uses_old_contents(access):
             self._shared_read(access, self._contents.unwritten(access))

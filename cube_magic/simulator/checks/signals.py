@@ -4,6 +4,9 @@ A fact says that what some neighbouring units did before some time is done. A un
 place of an atomic, and another learns them by reading that place. Facts are numbered as they arise, and what
 a unit or a place knows is a set of runs of those numbers, so a chain through any number of cubes stays a few
 runs long.
+
+A fence releases what came before it, which leaves out the atomic that carries the news. That atomic is a fact
+of its own, so that whoever acquires it may also overwrite it, as the holder of the last ticket does.
 """
 
 from __future__ import annotations
@@ -12,6 +15,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import reduce
+from itertools import chain
 
 import numpy as np
 
@@ -25,6 +29,11 @@ from cube_magic.simulator.scheduler import Meeting
 
 Known = tuple[int, ...]
 """The start and the end of each run, in order."""
+Place = tuple[Owner | None, int]
+"""A shared buffer and an offset in the batch, or no buffer and an address."""
+
+_NUMBERS_FOR_A_PLACE = 1 << 48
+_FEW_FACTS = 1 << 10
 
 
 def _union(a: Known, b: Known) -> Known:
@@ -44,19 +53,42 @@ def _union_of(sets: Iterable[Known]) -> Known:
     return reduce(_union, set(sets), ())
 
 
+def _merged(sets: Iterable[Known]) -> Known:
+    """The union of very many, by one sort."""
+    bounds: list[int] = []
+    for start, end in sorted(chain.from_iterable(zip(known[::2], known[1::2]) for known in sets)):
+        if bounds and start <= bounds[-1]:
+            bounds[-1] = max(bounds[-1], end)
+        else:
+            bounds += start, end
+    return tuple(bounds)
+
+
+def _holds(known: Known, number: int) -> bool:
+    return bisect_right(known, number) % 2 == 1
+
+
 class Signals:
     """Arrays here have an entry for each unit of the batch, by its number less the batch's first."""
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._numbers: dict[tuple[int, int, int], int] = {}
+        self._numbered = 0
         self._facts: defaultdict[tuple[int, int], list[tuple[int, int]]] = defaultdict(list)
         """The time and the number of each fact, by its first unit and the count of its units."""
-        self._in_global: dict[tuple[Owner | None, int], Known] = {}
+        self._atomics: dict[tuple[int, int], int] = {}
+        """The number of each atomic that released, by its unit and its time."""
+        self._last_atomic: dict[Place, int] = {}
+        """Those of one place are numbered in a row, far from all else, and so are one run."""
+        self._in_global: dict[Place, Known] = {}
+        self._kept = _FEW_FACTS
 
     def begin(self) -> None:
+        if len(self._facts) + len(self._atomics) > 2 * self._kept:
+            self._forget_the_unreachable()
         count = self._clock.batch.shape[0] * self._clock.cube_size
-        self._in_shared: dict[tuple[Owner | None, int], Known] = {}
+        self._numbers: dict[tuple[int, int, int], int] = {}
+        self._in_shared: dict[Place, Known] = {}
         self.heard = np.empty(count, object)
         """What any atomic has told it."""
         self.heard.fill(())
@@ -70,6 +102,16 @@ class Signals:
         self._gathered: dict[Phases, list[Known]] = {}
         """What arrivals have left at a barrier object, for each of `_knowledge`."""
         self._published: dict[Phases, list[Known]] = {}
+
+    def _forget_the_unreachable(self) -> None:
+        """The units of earlier batches are gone, so a fact can only be learnt from a place that holds it."""
+        reachable = _merged(self._in_global.values())
+        facts, self._facts = self._facts, defaultdict(list)
+        for units, each in facts.items():
+            if left := [(time, number) for time, number in each if _holds(reachable, number)]:
+                self._facts[units] = left
+        self._atomics = {key: number for key, number in self._atomics.items() if _holds(reachable, number)}
+        self._kept = max(_FEW_FACTS, len(self._facts) + len(self._atomics))
 
     @property
     def _knowledge(self) -> tuple[Lanes, Lanes, Lanes]:
@@ -118,7 +160,7 @@ class Signals:
         self._releases[units] |= self._outgoing[units].astype(bool)
         self._has_news[units] = True
 
-    def atomic(self, access: Access, result_is_used: bool) -> None:
+    def atomic(self, access: Access, result_is_used: bool, can_race: bool) -> None:
         block, batch, units = access.block, self._clock.batch, self._units(access.mask)
         shared = block.space is Space.SHARED
         places = self._in_shared if shared else self._in_global
@@ -138,7 +180,8 @@ class Signals:
             elif releases[index]:
                 facts = self._take_fences(slice(unit, unit + 1))
                 self._outgoing[unit] = self._tell(unit, facts, self._outgoing)
-                places[place] = _union(there, self._outgoing[unit])
+                itself = self._atomic_done(unit, place) if can_race else ()
+                places[place] = _union(_union(there, itself), self._outgoing[unit])
 
     def covers(self, known: Lanes, stamps: Lanes, units: Lanes) -> Mask:
         """Whether each unit knows that the stamped access is done."""
@@ -147,18 +190,18 @@ class Signals:
         answers = {question: self._knows(*question) for question in set(questions) if question[0]}
         return np.array([answers.get(question, False) for question in questions], bool)
 
-    def have_heard_of_any(self, stamps: Lanes, units: Lanes) -> Mask:
-        """Whether each unit has heard that one or another of the stamped moments is past."""
+    def know_of_any(self, stamps: Lanes, units: Lanes) -> Mask:
+        """Whether each unit has acquired that one or another of the stamped moments is past."""
         moments = list(zip(unit_of(stamps).tolist(), time_of(stamps).tolist()))
-        sets = self.heard[units - self._clock.first_unit].tolist()
+        sets = self.acquired[units - self._clock.first_unit].tolist()
         answers = {
             known: any(self._knows(known, *moment) for moment in moments) for known in set(sets) if known
         }
         return np.array([answers.get(known, False) for known in sets], bool)
 
     def _knows(self, known: Known, unit: int, time: int) -> bool:
-        return any(
-            done > time and bisect_right(known, number) % 2
+        return _holds(known, self._atomics.get((unit, time), -1)) or any(
+            done > time and _holds(known, number)
             for count in (self._clock.cube_size, self._clock.plane_size, 1)
             for done, number in reversed(self._facts.get((unit - unit % count, count), ()))
         )
@@ -203,8 +246,15 @@ class Signals:
 
     def _fact(self, first: int, count: int, time: int) -> int:
         if (first, count, time) not in self._numbers:
-            self._facts[first, count].append((time, len(self._numbers)))
-        return self._numbers.setdefault((first, count, time), len(self._numbers))
+            self._numbers[first, count, time] = self._numbered
+            self._facts[first, count].append((time, self._numbered))
+            self._numbered += 1
+        return self._numbers[first, count, time]
+
+    def _atomic_done(self, unit: int, place: Place) -> Known:
+        number = 1 + self._last_atomic.get(place, (1 + len(self._last_atomic)) * _NUMBERS_FOR_A_PLACE)
+        self._last_atomic[place] = self._atomics[self._clock.first_unit + unit, self._clock.now] = number
+        return number, number + 1
 
     def _units(self, mask: Mask) -> Lanes:
         return self._clock.batch.pick(self._clock.units, mask) - self._clock.first_unit

@@ -96,7 +96,7 @@ class TiledArrays:
         if signals:
             waiters = np.flatnonzero(copy.awaited_at < NEVER)
             waits = stamp(copy.awaited_at[waiters].astype(np.int64), first + waiters)
-            over[~over] = signals.have_heard_of_any(waits, units[~over])
+            over[~over] = signals.know_of_any(waits, units[~over])
         return over
 
     def _cells(self, block: Block, offsets: Lanes) -> Lanes:
