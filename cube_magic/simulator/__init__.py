@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 from typing import Any
 
+from cube_magic import forking
 from cube_magic.float_mode import in_default_mode
 from cube_magic.ir.nodes import Kernel
 from cube_magic.simulator.batch import Grid, Position, chosen_cubes
@@ -23,6 +24,7 @@ from cube_magic.simulator.report import Finding, Report
 __all__ = ["BuffersCollide", "Finding", "Report", "check", "simulate"]
 
 
+@forking.deferred
 @in_default_mode
 def simulate(
     kernel: Kernel,
@@ -42,6 +44,7 @@ def simulate(
     run(Grid(kernel, cube_count, range(math.prod(cube_count))), arguments, watcher, shuffle)
 
 
+@forking.deferred
 @in_default_mode
 def check(
     kernel: Kernel,

@@ -12,7 +12,9 @@ import llvmlite.binding as llvm
 import numpy as np
 import pytest
 
-from cube_magic.backends.cpu import generate, native
+from cube_magic.backends.cpu import arithmetic, generate, native
+from cube_magic.ir import ops
+from cube_magic.runtime import cache
 from cube_magic.runtime.devices import cpu
 from cube_magic.runtime.errors import BackendUnavailable
 from tests.support import load
@@ -152,6 +154,48 @@ def test_an_old_llvmlite_is_named_with_its_cure(monkeypatch):
     monkeypatch.setattr(llvmlite, "__version__", "0.44.0")
     with pytest.raises(BackendUnavailable, match=r"0\.44\.0 is installed.*pip install"):
         cpu.open_device()
+
+
+def test_a_function_that_the_c_library_lacks_is_named_and_other_kernels_still_run(monkeypatch):
+    kernel = load("@cube\ndef kernel(x: Array[f64]):\n    x[0] = atan(x[0])").kernel
+    monkeypatch.setitem(arithmetic.RULES, ops.ATAN, lambda f, type, x: f.call_external("no_such", x.type, x))
+    monkeypatch.setattr(cache, "fetch", lambda key, build: build())
+    with pytest.raises(BackendUnavailable, match=r'`no_such`.*\.on\("sim"\)'):
+        kernel[1, 1](x := np.ones(1))
+    kernel.on("sim")[1, 1](x)
+    assert x[0] == np.pi / 4
+    check_sum(load(SUM).kernel, 100)
+
+
+def test_a_system_that_forbids_new_code_is_named(monkeypatch):
+    def forbid():
+        raise OSError(13, "cannot allocate executable memory")
+
+    monkeypatch.setattr(llvm, "check_jit_execution", forbid)
+    with pytest.raises(BackendUnavailable, match=r"executable memory.*CUBE_BACKEND=sim"):
+        check_sum(load(SUM).kernel, 100)
+
+
+@pytest.mark.filterwarnings("ignore:`local` stays in local memory")
+@pytest.mark.parametrize("threads", [1, 3])
+def test_unwritten_memory_shows_nothing_of_an_earlier_launch(threads, monkeypatch):
+    monkeypatch.setenv("CUBE_CPU_THREADS", str(threads))
+    kernel = load("""
+        @cube
+        def kernel(out: Tensor[f32, 3], writes: int):
+            shared, local = SharedMemory(f32, 64), LocalArray(f32, 300)
+            for _ in range(writes):
+                shared[UNIT_POS] = local[UNIT_POS] = 7
+            sync_cube()
+            out[0, CUBE_POS, UNIT_POS] = shared[63 - UNIT_POS]
+            out[1, CUBE_POS, UNIT_POS] = local[UNIT_POS]
+    """).kernel
+    out = np.zeros((2, 6, 64), np.float32)
+    for launch in [kernel[6, 64], kernel.on("sim")[6, 64]] * 3:
+        launch(out, 1)
+        assert (out == 7).all()
+        launch(out, 0)
+        assert np.isnan(out[0]).all() and not out[1].any()
 
 
 @pytest.mark.parametrize("triple", ["x86_64-linux-gnu", "aarch64-linux-gnu", "arm64-apple-macos"])

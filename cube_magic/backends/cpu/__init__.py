@@ -32,6 +32,8 @@ class CpuSource:
     text: str
     frame_bytes: int
     """What each worker needs besides the arena: local arrays, and values that are alive across a barrier."""
+    imports: tuple[str, ...]
+    """The functions of the C library that it calls."""
 
 
 def _elementwise(e: Emitter, op: Op) -> Lanes:
@@ -68,4 +70,5 @@ def generate(kernel: Kernel, *, converts_f16: bool = False) -> CpuSource:
     schedule = Schedule(module, kernel, locals.plane_bytes, Waits.of(kernel, divergence))
     Control(Emitter(kernel, divergence, schedule, locals, RULES)).region(kernel.body)
     frame_bytes = schedule.close()
-    return CpuSource(str(module), frame_bytes)
+    imports = tuple(name for name in module.declarations if name.isidentifier())
+    return CpuSource(str(module), frame_bytes, imports)

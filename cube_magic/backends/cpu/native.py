@@ -15,9 +15,6 @@ _MOST_BRANCHES = 1200
 _MOST_LINES = 25_000
 _WIDEST_VALUE = 256
 
-LARGE_STACK = 32 << 20
-"""Bytes that are enough for the code of a huge source."""
-
 
 @dataclass(frozen=True)
 class Processor:
@@ -56,6 +53,11 @@ def is_huge(text: str) -> bool:
     return text.count("\n  br ") > _MOST_BRANCHES or text.count("\n") > _MOST_LINES
 
 
+def stack_bytes(text: str) -> int:
+    """What its code may need beyond any thread's stack. In a huge source each value may have a place there."""
+    return text.count("\n") * _WIDEST_VALUE if is_huge(text) else 0
+
+
 @contextmanager
 def optimized(text: str, machine: Any) -> Iterator[Any]:
     """Left to the collector, as after Ctrl-C, a context may go first, and its module be freed twice."""
@@ -87,8 +89,6 @@ def _linear_passes() -> Any:
 
 
 def build(text: str, processor: Processor) -> bytes:
-    # At level 0 each value may have a place of its own on the stack.
-    hurried = is_huge(text) and text.count("\n") * _WIDEST_VALUE < LARGE_STACK
-    machine = processor.new_target_machine(0 if hurried else 2)
+    machine = processor.new_target_machine(0 if is_huge(text) else 2)
     with optimized(text, machine) as module:
         return bytes(machine.emit_object(module))

@@ -3,18 +3,14 @@
 from __future__ import annotations
 
 import ctypes
-import functools
 import hashlib
-import itertools
-import os
 import struct
-import threading
 from pathlib import Path
 from typing import Any
 
 import llvmlite.binding as llvm
 
-from cube_magic import ir
+from cube_magic import forking, ir
 from cube_magic.analysis import references
 from cube_magic.backends import cpu, lowering
 from cube_magic.backends.cpu import native
@@ -22,25 +18,14 @@ from cube_magic.backends.cpu.launch import ENTRY
 from cube_magic.ir.nodes import Kernel
 from cube_magic.ir.printer import print_kernel
 from cube_magic.runtime import cache
+from cube_magic.runtime.errors import BackendUnavailable
 
 # A call through it releases the GIL.
 _SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
-_HEADER = struct.Struct("<Q?")
-"""What a cache entry holds before the object code: the bytes of frames, and whether the source was huge."""
-_library_numbers = itertools.count()
-_using_llvm = threading.RLock()
-
-# A child that was forked in the middle of a compile would find LLVM locked for ever.
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_using_llvm.acquire, after_in_parent=_using_llvm.release, after_in_child=_using_llvm.release
-    )
-
-
-@functools.cache
-def _linker() -> Any:
-    """ORC, since it raises for a missing symbol where MCJIT would crash."""
-    return llvm.create_lljit_compiler(native.host().new_target_machine())
+_SIZES = struct.Struct("<2Q")
+"""Of frames and of stack. In a cache entry the names of the imports follow, then a zero, then the object code."""
+_INSTEAD = 'launch it with `.on("sim")`, or set CUBE_BACKEND=sim'
+_using_llvm = forking.Lock()
 
 
 def _generator_digest() -> str:
@@ -54,15 +39,28 @@ def _generator_digest() -> str:
 
 
 # The key holds the final IR and its generator, since generating takes several times as long as loading.
-_KEY = ("cpu object 1", _generator_digest())
+_KEY = ("cpu object 2", _generator_digest())
 
 
 def _build(kernel: Kernel) -> bytes:
     processor = native.host()
     source = cpu.generate(kernel, converts_f16=processor.converts_f16)
-    return _HEADER.pack(source.frame_bytes, native.is_huge(source.text)) + native.build(
-        source.text, processor
-    )
+    sizes = _SIZES.pack(source.frame_bytes, native.stack_bytes(source.text))
+    return sizes + " ".join(source.imports).encode() + b"\0" + native.build(source.text, processor)
+
+
+def _link(code: bytes, imports: list[str]) -> Any:
+    """With MCJIT, which llvmlite tests on every platform. It would crash at a missing symbol, so look first."""
+    try:
+        llvm.check_jit_execution()
+        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), native.host().new_target_machine())
+    except (OSError, RuntimeError) as error:
+        raise BackendUnavailable(f"LLVM cannot load code into this process ({error})", _INSTEAD) from error
+    if missing := [name for name in imports if not llvm.address_of_symbol(name)]:
+        raise BackendUnavailable(f"the kernel needs `{missing[0]}`, which this C library lacks", _INSTEAD)
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    return engine
 
 
 class Library:
@@ -72,10 +70,14 @@ class Library:
         with _using_llvm:
             key = (*_KEY, *native.host().key, print_kernel(kernel, lines=False))
             entry = cache.fetch(key, lambda: _build(kernel))
-            builder = llvm.JITLibraryBuilder().add_object_img(entry[_HEADER.size :]).add_current_process()
-            self._tracker = builder.export_symbol(ENTRY).link(_linker(), f"kernel{next(_library_numbers)}")
-        self.frame_bytes, self.needs_large_stack = _HEADER.unpack_from(entry)
-        self._entry = _SIGNATURE(self._tracker[ENTRY])
+            imports, _, code = entry[_SIZES.size :].partition(b"\0")
+            self._engine = _link(code, imports.decode().split())
+            self._entry = _SIGNATURE(self._engine.get_function_address(ENTRY))
+        self.frame_bytes, self.stack_bytes = _SIZES.unpack_from(entry)
 
     def run(self, launch: int, arena: int, frames: int) -> None:
         self._entry(launch, arena, frames)
+
+    def __del__(self) -> None:
+        with forking.deferred:  # unloading takes llvmlite's lock
+            vars(self).pop("_engine", None)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-import sys
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
+from cube_magic import printing
 from cube_magic.backends.cpu.launch import ARENA_SLACK, Word
 from cube_magic.backends.cpu.llvm import CACHE_LINE
 from cube_magic.backends.cpu.pacing import work
@@ -26,6 +26,9 @@ _WORTH_A_THREAD = 50_000
 _TOO_LONG_FOR_THE_CALLER = 10_000_000
 _TURNS_PER_WORKER = 32
 """More turns even out the load; fewer keep each worker on neighbouring memory."""
+_POISON = np.uint64(0xFFF7_FFF7_FFF7_FFF7)
+"""What an arena starts as, as in the simulator: NaNs of every float type. Frames need none, since the code
+zeroes a local array and reads nothing else there before it has written it."""
 
 
 def _rounded(size: int) -> int:
@@ -62,7 +65,7 @@ class NativeProgram:
         threads = min(thread_count(), cubes if effort > _WORTH_A_THREAD else 1)
         launch = _Launch(self, cube_count, arguments, threads)
         try:
-            launch.run(caller_helps=effort < _TOO_LONG_FOR_THE_CALLER and not self.library.needs_large_stack)
+            launch.run(caller_helps=effort < _TOO_LONG_FOR_THE_CALLER and not self.library.stack_bytes)
         finally:
             launch.print()
         launch.raise_fault()
@@ -93,7 +96,10 @@ class _Launch:
 
     def _work(self, worker: int) -> None:
         program = self._program
-        start = self._private.address + worker * program.worker_bytes
+        first = worker * program.worker_bytes
+        if program.kernel.arena_size:
+            self._private.words[first // 8 : (first + program.frames_at) // 8] = _POISON
+        start = self._private.address + first
         program.library.run(self._block.address, start + ARENA_SLACK, start + program.frames_at)
 
     def run(self, *, caller_helps: bool) -> None:
@@ -101,7 +107,7 @@ class _Launch:
         started = []
         try:
             for worker in range(caller_helps, self._threads):
-                job = Job(partial(self._work, worker))
+                job = Job(partial(self._work, worker), self._program.library.stack_bytes)
                 job.start()
                 started.append(job)
             if caller_helps:
@@ -116,7 +122,7 @@ class _Launch:
 
     def print(self) -> None:
         if self._log is not None:
-            sys.stdout.write(records.read_print_log(self._program.kernel, self._log))
+            printing.write(records.read_print_log(self._program.kernel, self._log))
 
     def raise_fault(self) -> None:
         if self._block.words[self._record]:

@@ -9,22 +9,22 @@ from __future__ import annotations
 
 import os
 import threading
+from collections import defaultdict
 from collections.abc import Callable
 from queue import SimpleQueue
 
-from cube_magic.backends.cpu.native import LARGE_STACK
+from cube_magic import forking
 from cube_magic.runtime.errors import ArgumentValueError
 
 _WAKE_EVERY = 0.05
 """Seconds. A signal may land on any thread, and on Windows it never ends a wait."""
+_LEAST_STACK = 16 << 20
 
-_idle: list[SimpleQueue[Job]] = []
-_starting = threading.Lock()
+_idle: defaultdict[int, list[SimpleQueue[Job]]] = defaultdict(list)
+"""By the size of their stacks, a power of two."""
+_starting = forking.Lock()
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_starting.acquire, after_in_parent=_starting.release, after_in_child=_starting.release
-    )
     os.register_at_fork(after_in_child=_idle.clear)
 
 
@@ -38,17 +38,18 @@ def thread_count() -> int:
 
 
 class Job:
-    """Runs on a worker once it is started."""
+    """Runs on a worker once it is started, with at least `stack_bytes` of stack to spare."""
 
-    def __init__(self, work: Callable[[], None]) -> None:
+    def __init__(self, work: Callable[[], None], stack_bytes: int) -> None:
+        self._stack = 1 << (_LEAST_STACK + stack_bytes).bit_length()
         self._work: Callable[[], None] | None = work
         self._running = threading.Lock()
 
     def start(self) -> None:
         try:
-            inbox = _idle.pop()
+            inbox = _idle[self._stack].pop()
         except IndexError:
-            inbox = _new_worker()
+            inbox = _new_worker(self._stack)
         self._running.acquire()
         inbox.put(self)
 
@@ -58,7 +59,7 @@ class Job:
             self._work()
         finally:
             self._work = None
-            _idle.append(inbox)
+            _idle[self._stack].append(inbox)
             self._running.release()
 
     def wait(self) -> None:
@@ -66,11 +67,11 @@ class Job:
             pass
 
 
-def _new_worker() -> SimpleQueue[Job]:
+def _new_worker(stack: int) -> SimpleQueue[Job]:
     """The size of a new thread's stack is one setting for the whole process."""
     inbox: SimpleQueue[Job] = SimpleQueue()
     with _starting:
-        usual = threading.stack_size(LARGE_STACK)
+        usual = threading.stack_size(stack)
         try:
             threading.Thread(target=_serve, args=(inbox,), name="cube_magic worker", daemon=True).start()
         finally:
