@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import struct
+import sys
 
 from cube_magic.backends.cuda import CudaSource, nvrtc, remarks
 from cube_magic.diagnostics import InternalError
 from cube_magic.pipeline import Options
-from cube_magic.runtime import cache
+from cube_magic.runtime import cache, packages
 from cube_magic.runtime.devices import nvidia
 from cube_magic.runtime.errors import BackendUnavailable
 from cube_magic.targets import Target
@@ -39,13 +40,12 @@ def require_nvrtc(target: Target, preface: str = "") -> None:
     """Says why nothing can be built for `target`, if that is so."""
     if nvrtc.builds_for(target):
         return
+    if sys.platform == "darwin":
+        raise BackendUnavailable("NVIDIA makes no NVRTC, which builds CUDA code, for macOS")
     if not nvrtc.available():
-        raise BackendUnavailable(
-            f"{preface}NVRTC, which builds CUDA code, is not installed", nvidia.install_command()
-        )
+        reason = f"{preface}NVRTC, which builds CUDA code, is not installed"
+        raise BackendUnavailable(reason, packages.install_command(*packages.NVRTC[nvidia.cuda_plan().cuda]))
     major, minor = nvrtc.version()
-    package = "nvidia-cuda-nvrtc-cu12" if major <= 12 else "nvidia-cuda-nvrtc"
-    raise BackendUnavailable(
-        f"{preface}NVRTC {major}.{minor} is too old to build for {target.name}",
-        f"pip install --upgrade {package}",
-    )
+    reason = f"{preface}NVRTC {major}.{minor} is too old to build for {target.name}"
+    _, compiler = packages.NVRTC[12 if major <= 12 else 13]
+    raise BackendUnavailable(reason, packages.install_command("--upgrade", compiler))

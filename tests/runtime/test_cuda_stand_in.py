@@ -245,15 +245,16 @@ def test_each_thread_packs_into_a_block_of_its_own(fake, monkeypatch):
     [
         ({"problem": "its driver fails to start"}, True, "present, but its driver fails to start"),
         ({"cuda_version": 11}, True, "older than CUDA 12"),
-        ({"cuda_version": 12}, False, r"CuPy cannot use it.*pip install \"cube-magic\[cuda12\]\""),
-        ({"cuda_version": 12}, True, r"NVRTC is 13.*pip uninstall nvidia-cuda-nvrtc &&"),
-        ({"cuda_version": 13}, False, r"cube-magic\[cuda13\]"),
+        ({"cuda_version": 12}, False, r"CuPy cannot use it.*pip install .*cupy-cuda12x"),
+        ({"cuda_version": 12}, True, r"NVRTC is 13.*pip uninstall .*nvidia-cuda-nvrtc &&"),
+        ({"cuda_version": 13}, False, "cupy-cuda13x"),
     ],
 )
 def test_a_gpu_that_is_present_but_unusable_is_said(fake, monkeypatch, driver, cupy, message):
     found = nvidia.Driver(cards=nvidia.driver().cards, **driver)
     monkeypatch.setattr(nvidia, "driver", lambda: found)
     monkeypatch.setattr("cube_magic.backends.cuda.nvrtc.version", lambda: (13, 0))
+    monkeypatch.setattr("cube_magic.runtime.packages.installed", lambda: {"nvidia-cuda-nvrtc": "13.0"})
     if not cupy:
         monkeypatch.setitem(sys.modules, "cupy", None)
     k, x = kernels(), floats(1)

@@ -33,7 +33,7 @@ def test_a_gpu_that_only_nvrtc_knows_runs(fake, monkeypatch):
 
 @pytest.mark.parametrize(
     ("capability", "why"),
-    [(990, "too old to build for sm_990.*pip install --upgrade nvidia-cuda-nvrtc"), (60, "oldest.*sm_75")],
+    [(990, "too old to build for sm_990.*--upgrade .nvidia-cuda-nvrtc"), (60, "oldest.*sm_75")],
 )
 def test_a_gpu_that_cannot_be_built_for_says_why_and_the_rest_works(fake, monkeypatch, capability, why):
     plug_in(monkeypatch, capability)

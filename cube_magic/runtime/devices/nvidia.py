@@ -10,8 +10,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from cube_magic.runtime import packages
 from cube_magic.targets import DEFAULT_TARGET, TARGETS, Target
 
+NEW_DRIVER = "install a current driver from nvidia.com/drivers, and check it with nvidia-smi"
 _NO_DEVICE = (34, 100)  # the toolkit's stub of the driver; a driver that sees no GPU
 OLDEST_CAPABILITY = min(target.capability for target in TARGETS.values())
 _RELAXED_CAPTURE = 2
@@ -109,5 +111,13 @@ def _ask(function: ctypes._NamedFuncPointer, *arguments: int) -> int:
     return answer.value
 
 
-def install_command() -> str:
-    return f'pip install "cube-magic[cuda{12 if driver().cuda_version == 12 else 13}]"'
+def cuda_plan() -> packages.CudaPlan:
+    return packages.cuda_plan(packages.installed(), driver().cuda_version)
+
+
+def cuda_fix() -> str:
+    """What brings the packages that a launch on this machine's GPU needs."""
+    plan = cuda_plan()
+    if plan.cuda > driver().cuda_version:
+        return f"your other libraries are built for CUDA {plan.cuda}, so {NEW_DRIVER}"
+    return packages.install_command(*plan.add, remove=plan.remove)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import platform
 import re
+import sys
 from importlib import import_module
-from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
+from cube_magic.runtime import packages
 from cube_magic.runtime.errors import BackendUnavailable
 
 if TYPE_CHECKING:
@@ -15,6 +17,9 @@ if TYPE_CHECKING:
 
 OLDEST_LLVMLITE = (0, 45)
 """Earlier ones have typed pointers. An install keeps such a one, so as not to break the Numba beside it."""
+_OLDEST = ".".join(map(str, OLDEST_LLVMLITE))
+_OLDEST_NUMBA = (0, 62)
+"""The first that takes that llvmlite."""
 
 
 class Cpu:
@@ -29,14 +34,32 @@ class Cpu:
 
 
 def open_device() -> Cpu:
-    oldest = ".".join(map(str, OLDEST_LLVMLITE))
-    fix = f'pip install --upgrade "llvmlite>={oldest}"'
     try:
         version = import_module("llvmlite").__version__
-        if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_LLVMLITE:
-            reason = f"the CPU back end needs llvmlite {oldest} or later, and {version} is installed"
-            raise BackendUnavailable(reason, f"{fix} numba" if find_spec("numba") else fix)
+        if _release(version) < OLDEST_LLVMLITE:
+            reason = f"the CPU back end needs llvmlite {_OLDEST} or later, and {version} is installed"
+            raise BackendUnavailable(reason, _fix())
         import_module("llvmlite.binding")
     except (ImportError, OSError) as error:
-        raise BackendUnavailable(f"llvmlite does not load ({error})", fix) from error
+        raise BackendUnavailable(f"llvmlite does not load ({error})", _fix()) from error
     return Cpu()
+
+
+def _fix() -> str:
+    machine, installed = (sys.platform, platform.machine()), packages.installed()
+    if (machine == ("darwin", "x86_64") and sys.version_info >= (3, 14)) or (
+        machine == ("win32", "ARM64") and sys.version_info < (3, 12)
+    ):
+        return "use Python 3.13, since llvmlite has no wheel for this Python on this machine"
+    if _release(installed.get("llvmlite", "0")) >= OLDEST_LLVMLITE:
+        wanted = ["--force-reinstall", f"llvmlite=={installed['llvmlite']}"]
+    elif "numba" not in installed:
+        wanted = [f"llvmlite>={_OLDEST}"]
+    else:
+        # Each Numba takes one llvmlite. The newest would leave behind what is built on it, such as numba-cuda.
+        wanted = ["numba=={}.{}.*".format(*max(_release(installed["numba"]), _OLDEST_NUMBA))]
+    return packages.install_command("--only-binary=llvmlite", *wanted)
+
+
+def _release(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)[:2]))

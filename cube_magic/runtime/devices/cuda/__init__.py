@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import functools
-import threading
 from typing import TYPE_CHECKING
 
+from cube_magic import forking
 from cube_magic.backends.cuda import nvrtc
 from cube_magic.runtime import devices
 from cube_magic.runtime.cubins import require_nvrtc
 from cube_magic.runtime.devices import nvidia
 from cube_magic.runtime.errors import BackendUnavailable
+from cube_magic.runtime.packages import OLDEST_CUDA
 
 if TYPE_CHECKING:
     from cube_magic.runtime.devices.cuda.gpu import Gpu
 
-_OLDEST_CUDA = 12
-_NEW_DRIVER = "install a current driver from nvidia.com/drivers, and check it with nvidia-smi"
-_opening = threading.Lock()
+_opening = forking.Lock()
 
 
 def open_device(number: int | None = None) -> Gpu:
@@ -37,23 +36,20 @@ def open_device(number: int | None = None) -> Gpu:
 def _require_software() -> None:
     driver = nvidia.driver()
     if driver.problem:
-        raise BackendUnavailable(f"an NVIDIA GPU is present, but {driver.problem}", _NEW_DRIVER)
+        raise BackendUnavailable(f"an NVIDIA GPU is present, but {driver.problem}", nvidia.NEW_DRIVER)
     if not driver.cards:
-        raise BackendUnavailable(
-            "no NVIDIA GPU is visible", f"on a machine that has one, {nvidia.install_command()}"
-        )
+        raise BackendUnavailable("no NVIDIA GPU is visible")
     present = f"the {driver.cards[0].name} is present, but"
-    if driver.cuda_version < _OLDEST_CUDA:
-        raise BackendUnavailable(f"{present} its driver is older than CUDA {_OLDEST_CUDA}", _NEW_DRIVER)
+    if driver.cuda_version < OLDEST_CUDA:
+        raise BackendUnavailable(f"{present} its driver is older than CUDA {OLDEST_CUDA}", nvidia.NEW_DRIVER)
     try:
         import cupy
 
         cupy.cuda.runtime.getDeviceCount()
     except (ImportError, RuntimeError) as error:
-        detail = str(error).strip().partition("\n")[0]
-        raise BackendUnavailable(
-            f"{present} CuPy cannot use it ({detail})", nvidia.install_command()
-        ) from error
+        # CuPy wraps the cause in a page of general advice.
+        detail = " ".join(str(error.__cause__ or error).split())
+        raise BackendUnavailable(f"{present} CuPy cannot use it ({detail})", nvidia.cuda_fix()) from error
 
 
 def _require_support(card: nvidia.Card) -> None:
@@ -67,6 +63,5 @@ def _require_support(card: nvidia.Card) -> None:
     if nvrtc.version()[0] > newest:
         raise BackendUnavailable(
             f"{present}its driver runs CUDA {newest}, and NVRTC is {nvrtc.version()[0]}",
-            # Of two that are installed, the newer is loaded.
-            f"pip uninstall nvidia-cuda-nvrtc && {nvidia.install_command()}",
+            nvidia.cuda_fix(),
         )

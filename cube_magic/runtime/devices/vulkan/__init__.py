@@ -10,6 +10,7 @@ from contextlib import suppress
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
+from cube_magic.runtime import packages
 from cube_magic.runtime.errors import BackendUnavailable
 
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ def _adapters() -> list[Any]:
     except (ImportError, OSError) as error:
         is_missing = isinstance(error, ModuleNotFoundError) and error.name == "wgpu"
         reason = "wgpu is not installed" if is_missing else f"wgpu does not load ({error})"
-        raise BackendUnavailable(reason, 'pip install "cube-magic[vulkan]"') from error
+        raise BackendUnavailable(reason, packages.install_command(packages.WGPU)) from error
     require_no_fork()
     if "XDG_RUNTIME_DIR" not in os.environ:  # Mesa's layer would look for a display, and complain
         os.environ.setdefault("NODEVICE_SELECT", "1")
@@ -63,6 +64,8 @@ def has_hardware() -> bool:
 
 
 def open_device() -> VulkanDevice:
+    if sys.platform == "darwin":
+        raise BackendUnavailable("wgpu has no Vulkan on macOS", 'use the back end "cpu"')
     if not _adapters():
         fix = "install your GPU's Vulkan driver; on Debian and Ubuntu, `apt install mesa-vulkan-drivers`"
         raise BackendUnavailable("there is no Vulkan adapter", fix)
