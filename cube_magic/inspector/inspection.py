@@ -124,7 +124,7 @@ class Inspection:
     @cached_property
     def _layout(self) -> Picture:
         survey = self._memory
-        notes = list(findings.notes(self.report, survey.listing)) if self.report else []
+        notes = [] if self.report is None else list(findings.notes(self.report, survey.listing))
         notes += [
             Note(
                 "warning",
@@ -204,7 +204,7 @@ class Inspection:
         ]
         last = (
             [Tab("Banks", banks.render(picture, findings.bank_maps(self.report, listing)))]
-            if self.report
+            if self.report is not None
             else []
         )
         budget = max(_LEAST_FOR_LISTINGS, budget - len(page.render(picture, tabs + last).encode()))

@@ -51,7 +51,9 @@ class CellRun:
         else:
             explains = isinstance(error, CompileError | FindingsError)
             subjects = (
-                s for s in launched if explains and (not s.compiled.fits or (s.report and s.report.findings))
+                s
+                for s in launched
+                if explains and (not s.compiled.fits or (s.report is not None and s.report.findings))
             )
         for subject in subjects:
             if not self._flags.quiet and (isinstance(subject, str) or not _is_picture_of(subject, value)):

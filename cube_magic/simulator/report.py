@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from itertools import chain
+from typing import Literal, NoReturn
 
 from cube_magic.diagnostics import Span
 
@@ -12,6 +13,9 @@ BANKS = 32
 BANK_WIDTH = 4
 SECTOR = 32
 """Bytes in one transaction with global memory."""
+
+_MOST_CAUSES = 8
+_MOST_OF_A_CAUSE = 3
 
 Kind = Literal[
     "race", "uninitialized", "out-of-bounds", "divergent-barrier", "deadlock", "division-by-zero", "assertion"
@@ -44,6 +48,24 @@ class Finding:
         times = f" ({self.count:,} times)" if self.count > 1 else ""
         quotes = dict.fromkeys(span.quote() for span in self.spans)
         return "\n".join([f"{self.kind}{times}: {self.message}", *quotes])
+
+
+class Others(Finding):
+    """Stands for findings of one kind that are too many to show."""
+
+    @staticmethod
+    def of(findings: Sequence[Finding]) -> Others:
+        spans = {(span.source, span.line): span for finding in findings for span in finding.spans}
+        lines = sorted({line for _, line in spans})
+        buffers = {finding.buffer for finding in findings}
+        buffer = findings[0].buffer if len(buffers) == 1 else ""
+        on = f" on `{buffer}`" if buffer else f" on {len(buffers):,} buffers" if len(buffers) > 1 else ""
+        at = _lines(lines) if len(lines) <= 2 else f"{len(lines):,} lines from {lines[0]} to {lines[-1]}"
+        message = f"{len(findings):,} more of this kind{on}, at {at}. The report's `findings` lists each."
+        return Others(findings[0].kind, buffer, tuple(spans.values()), message)
+
+    def __str__(self) -> str:
+        return f"{self.kind}: {self.message}"
 
 
 @dataclass(frozen=True)
@@ -114,7 +136,19 @@ class Report:
     findings: list[Finding]
     traffic: list[Traffic]
     notes: list[str]
-    """Not mistakes: what limits this report, and what deserves a look."""
+    """What limits this report. A mistake is never a note."""
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError("a report is neither true nor false. Write `assert not report.findings, report`")
+
+    @property
+    def digest(self) -> list[Finding]:
+        """The findings as they are shown: a few for each cause, which is a kind and a buffer, then the rest as one."""
+        by_cause = _grouped(self.findings, lambda finding: (finding.kind, finding.buffer))
+        parts = [(each[:_MOST_OF_A_CAUSE], each[_MOST_OF_A_CAUSE:]) for each in by_cause[:_MOST_CAUSES]]
+        beyond = chain.from_iterable(by_cause[_MOST_CAUSES:])
+        parts += [([], each) for each in _grouped(beyond, lambda finding: finding.kind)]
+        return [one for first, rest in parts for one in first + ([Others.of(rest)] if rest[1:] else rest)]
 
     @property
     def bank_conflicts(self) -> dict[int, int]:
@@ -154,7 +188,7 @@ class Report:
         return f"{self.kernel}: {found} in {scope} of {_count(self.units, 'unit')}"
 
     def __repr__(self) -> str:
-        parts = [self.summary, *map(str, self.findings), *(f"note: {note}" for note in self.notes)]
+        parts = [self.summary, *map(str, self.digest), *(f"note: {note}" for note in self.notes)]
         if self.traffic:
             means = ", ".join(f"{round(mean, 2):,g} {key}" for key, mean in self.per_unit.items())
             parts.append(f"{self._table()}\nper unit: {means}")
@@ -172,6 +206,13 @@ class Report:
             "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(row, "<<<>><", widths)).rstrip()
             for row in rows
         )
+
+
+def _grouped(findings: Iterable[Finding], key: Callable[[Finding], Hashable]) -> list[list[Finding]]:
+    groups: dict[Hashable, list[Finding]] = {}
+    for finding in findings:
+        groups.setdefault(key(finding), []).append(finding)
+    return list(groups.values())
 
 
 def _count(number: int, noun: str) -> str:

@@ -8,6 +8,7 @@ from html.parser import HTMLParser
 from itertools import combinations
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 
 from cube_magic import CompileError
@@ -231,3 +232,12 @@ def test_a_nested_function_shows_only_its_own_lines_and_a_lambda_none():
     picture = module.k.preview().inspect().picture
     assert [row.line for row in picture.rows] == [2, 3, 4, 5, 6, 7, 8, 4, 5, 6, 9]
     assert (picture.tiles[0].writes, picture.tiles[0].reads) == ({8}, {10})
+
+
+def test_many_findings_flag_every_line_in_a_few_notes():
+    kernel = load("@cube\ndef k(x: Array[i32]):\n" + "    x[0] += UNIT_POS\n" * 20).k
+    report = kernel.check[1, 32](np.zeros(1, np.int32))
+    picture = replace(kernel.compile(cube_dim=32).inspect(), report=report).picture
+    found = [note for note in picture.notes if note.kind == "finding"]
+    assert len(found) == 4 and found[-1].message.startswith("207 more")
+    assert {picture.rows[row].line for note in found for row in note.rows} == set(range(3, 23))

@@ -201,3 +201,24 @@ def test_the_report_reads_as_text():
     )
     assert str(report.findings[0]).startswith("race (63 times): unit 32 of cube 0 reads `s[0]` at line 5")
     assert "s[UNIT_POS * 32] = UNIT_POS" in str(report.findings[0])
+
+
+@pytest.mark.parametrize("body", ["out[U] = 1", "out[0] = U"])
+def test_a_report_is_no_condition(body):
+    with pytest.raises(TypeError, match=r"assert not report\.findings"):
+        assert checked(body).report
+
+
+def test_many_findings_of_one_cause_do_not_hide_another():
+    report = checked("out[0] += U\n" * 20 + "g[64] = 1").report
+    assert len(report.findings) == 20 * 21 // 2 + 1
+    assert [finding.kind for finding in report.digest] == ["race"] * 4 + ["out-of-bounds"]
+    assert "race: 207 more of this kind on `out`, at 20 lines from 3 to 22." in repr(report)
+    assert repr(report).count("out[0] += U") <= 6
+
+
+def test_many_causes_are_summed_up_by_kind():
+    report = checked("".join(f"s{n} = SharedMemory(i32)\ns{n}.value = U\n" for n in range(30))).report
+    assert report.digest[:8] == report.findings[:8]
+    (rest,) = report.digest[8:]
+    assert rest.message.startswith("22 more of this kind on 22 buffers")

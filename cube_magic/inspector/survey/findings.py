@@ -8,15 +8,16 @@ from cube_magic.allocator.wording import place
 from cube_magic.inspector import words
 from cube_magic.inspector.picture import BankMap, Note
 from cube_magic.inspector.survey.listing import Listing
-from cube_magic.simulator.report import BANK_WIDTH, BANKS, Report, Traffic
+from cube_magic.simulator.report import BANK_WIDTH, BANKS, Others, Report, Traffic
 
 
 def notes(report: Report, listing: Listing) -> Iterator[Note]:
-    for finding in report.findings:
+    for finding in report.digest:
         rows = tuple(sorted({listing.row_of(span) for span in finding.spans}))
         times = f" It happened {finding.count:,} times." * (finding.count > 1)
         message = finding.message[0].upper() + finding.message[1:].removesuffix(".") + "." + times
-        yield Note("finding", message, rows, place(finding.spans[-1]), finding.kind)
+        where = "" if isinstance(finding, Others) else place(finding.spans[-1])
+        yield Note("finding", message, rows, where, finding.kind)
     for row, traffic in _worst_by_row(report, listing).items():
         if traffic.ways > 1:
             message = (
