@@ -35,6 +35,8 @@ class Operand:
                 f"`{name}` holds {view.dtype}, and must hold one of {wanted}. Convert it first"
             )
         self.array = _in_a_writable_library(array, view)
+        if view.gpu is not None and self.array is not array:
+            weakref.finalize(self, _hand_back, array, view.gpu, view.library == "jax")
         self.type = SCALAR_OF_DTYPE[view.dtype]
         self.shape = view.shape
 
@@ -96,25 +98,25 @@ def _view_of(array: Any, name: str) -> View:
 
 
 def _in_a_writable_library(array: Any, view: View) -> Any:
-    if view.library == "torch":
-        return array.detach() if array.requires_grad else array
-    if view.library in ("numpy", "cupy", "vulkan"):
+    if view.library in ("numpy", "cupy", "torch", "vulkan"):
         return np.asarray(array) if view.library == "numpy" else array
     if view.gpu is None:
         return view.numpy()
     cupy = importlib.import_module("cupy")
     with devices.gpu(view.gpu).current():
-        lent = cupy.from_dlpack(array) if hasattr(array, "__dlpack__") else cupy.asarray(array)
-    weakref.finalize(lent, _keep_for_launches, array, view.gpu)
-    return lent
+        return cupy.from_dlpack(array) if hasattr(array, "__dlpack__") else cupy.asarray(array)
 
 
-def _keep_for_launches(array: Any, number: int) -> None:
-    """Its own library knows nothing of the launches on CuPy's stream, and would reuse its memory under them."""
-    from cube_magic.runtime.devices.cuda.streams import is_capturing
+def _hand_back(array: Any, number: int, is_immutable: bool) -> None:
+    """Its own library knows nothing of the launches on CuPy's stream, and would change or reuse it under them."""
+    from cube_magic.runtime.devices.cuda import streams
 
     gpu, stream = devices.gpu(number), cupy_stream(number)
-    if not is_capturing(stream):
-        with gpu.current():
+    if streams.is_capturing(stream):
+        return
+    with gpu.current():
+        if is_immutable:
             gpu.release_borrowed()
             gpu.borrow([array], stream)
+        else:
+            sys.modules["cupy"].cuda.runtime.streamSynchronize(stream)

@@ -13,11 +13,19 @@ from cube_magic.ir.hopper import TileMap
 from cube_magic.ir.memory import ArrayParam, Param
 from cube_magic.ir.types import HALVES, Scalar
 from cube_magic.language.parameters import Comptime
-from cube_magic.runtime import libraries
 from cube_magic.runtime.errors import ArgumentValueError
 from cube_magic.runtime.views import View
 
 Number = bool | int | float
+
+_READ_ONLY = {
+    "numpy": "the array is read-only. Pass a writable one, such as its `.copy()`",
+    "jax": "a JAX array never changes. Write to a CuPy or NumPy array, then convert that",
+    "dlpack": (
+        "its library shares it as read-only, or by a DLPack from before 1.0, which cannot allow a write. "
+        "Write to a CuPy or NumPy array, or to `torch.from_dlpack(a)` if the library's arrays may change"
+    ),
+}
 
 
 @dataclass(slots=True)
@@ -57,12 +65,10 @@ class Arguments:
         for name, view in self.arrays.items():
             if name not in written:
                 continue
-            if view.library == "jax":
-                problem = "a JAX array never changes. Write to a CuPy or NumPy array, then convert that"
-            elif view.overlaps_itself():
+            if view.overlaps_itself():
                 problem = "its elements overlap one another, as in a broadcast. Pass a copy"
             elif not view.writable:
-                problem = "the array is read-only. Pass a writable one, such as its `.copy()`"
+                problem = _READ_ONLY.get(view.library, "the array is read-only. Pass a writable copy")
             else:
                 continue
             raise ArgumentValueError(f"`{kernel}` writes to `{name}`, but {problem}")
@@ -73,10 +79,9 @@ class Arguments:
             if problem := each.problem(view.address, view.shape, view.strides):
                 raise ArgumentValueError(f"`{kernel}` copies tiles of `{each.array.name}`, but {problem}")
 
-    def mark_written(self, written: Collection[str]) -> None:
-        for name in written:
-            if self.arrays[name].library == "torch":
-                libraries.torch_write_marker()(self.arrays[name].owner)
+    def tensors(self, names: Iterable[str]) -> list[Any]:
+        """Those of the arrays that are PyTorch's."""
+        return [self.arrays[name].owner for name in names if self.arrays[name].library == "torch"]
 
 
 def half_bits(type: Scalar, number: Number) -> int:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 import operator
 import reprlib
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from dataclasses import fields, is_dataclass, replace
 from enum import Enum
 from inspect import Signature
 from typing import Any
@@ -31,8 +31,13 @@ from cube_magic.language.function import CubeFunction
 from cube_magic.language.parameters import ArraySpec, Comptime, Parameter, Spec, Special
 from cube_magic.runtime.arguments import Arguments, Number
 from cube_magic.runtime.errors import ArgumentTypeError, ArgumentValueError, MissingExamples
-from cube_magic.runtime.libraries import view_of
+from cube_magic.runtime.libraries import is_array, view_of
 from cube_magic.runtime.views import View, stretches
+
+_CONVERSIONS = {
+    "torch": "with `.to(torch.{})`",
+    **dict.fromkeys(("numpy", "cupy", "jax"), "with `.astype('{}')`"),
+}
 
 
 def bind(
@@ -138,18 +143,46 @@ def inferred_spec(value: Any) -> Scalar | Special:
 
 
 def _hashable(value: Any) -> Any:
-    if hasattr(type(value), "__dlpack__") and not isinstance(value, np.generic):
+    if is_array(value):
         raise ArgumentTypeError(
             "an array is not a compile-time value. Annotate the parameter `Array` or `Tensor`"
+            if view_of(value)
+            else "a kernel cannot read this kind of array. Pass `np.asarray(a)`"
         )
     try:
         hash(value)
+        is_hashable = True
     except TypeError:
+        is_hashable = False
+    # A NumPy array that an object can be hashed with is a table, and a change to it compiles the kernel again.
+    if any(not (is_hashable and type(array) is np.ndarray) for array in _arrays_in(value, set())):
+        raise ArgumentTypeError(
+            "it is a compile-time value, and an array inside one would be frozen into the kernel. "
+            "Give each array a parameter of its own, or stack them into one"
+        )
+    if not is_hashable:
         raise ArgumentTypeError(
             "a compile-time value must be hashable, as a tuple or a frozen dataclass is. "
             "Pass data as an array, such as `np.array(...)`"
-        ) from None
+        )
     return value
+
+
+def _arrays_in(value: Any, seen: set[int]) -> Iterator[Any]:
+    if isinstance(value, int | float | str | type | Element) or id(value) in seen:
+        return
+    seen.add(id(value))
+    parts: Iterable[Any] = ()
+    if is_array(value):
+        yield value
+    elif isinstance(value, tuple | list | Set):
+        parts = value
+    elif isinstance(value, Mapping):
+        parts = value.values()
+    elif is_dataclass(value):
+        parts = (getattr(value, field.name, None) for field in fields(value))
+    for part in parts:
+        yield from _arrays_in(part, seen)
 
 
 def _number(type: Scalar, value: Any) -> Number:
@@ -215,10 +248,8 @@ def _element(spec: ArraySpec, view: View) -> Element:
         return scalar
     else:
         dtype = "float32" if wanted is float else "int32"
-    convert = f".to(torch.{dtype})" if view.library == "torch" else f".astype('{dtype}')"
-    raise ArgumentTypeError(
-        f"its elements are {scalar}. Convert it with `{convert}`, or change the annotation"
-    )
+    convert = _CONVERSIONS.get(view.library, "to {}").format(dtype)
+    raise ArgumentTypeError(f"its elements are {scalar}. Convert it {convert}, or change the annotation")
 
 
 def _in_vectors(element: VectorType, rank: int | None, view: View) -> View:
@@ -310,9 +341,10 @@ def _settled(params: list[Param | Comptime], bound: Arguments) -> tuple[Param | 
 
 
 def _describe(value: Any) -> str:
-    if hasattr(value, "dtype") and hasattr(value, "shape") and not isinstance(value, np.generic | type):
-        shape = "" if getattr(value, "is_nested", False) else f" and shape {tuple(value.shape)}"
-        return f"an array of {value.dtype}{shape}"
+    if is_array(value) and hasattr(value, "dtype"):
+        shape = [None] if getattr(value, "is_nested", False) else getattr(value, "shape", [None])
+        is_known = all(isinstance(extent, int) for extent in shape)  # a tracer's are not
+        return f"an array of {value.dtype}{f' and shape {tuple(shape)}' if is_known else ''}"
     if isinstance(value, int) and value.bit_length() > 128:
         return f"an int of about {value.bit_length() * math.log10(2):,.0f} digits"
     return "None" if value is None else f"the {type(value).__name__} {reprlib.repr(value)}"

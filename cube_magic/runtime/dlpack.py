@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -51,16 +53,32 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 )
 
 
+@contextmanager
+def _asking_the_producer() -> Iterator[None]:
+    """The protocol has it refuse with a BufferError, and libraries raise these too."""
+    try:
+        yield
+    except (BufferError, TypeError, ValueError, RuntimeError) as error:
+        raise ArgumentTypeError(f"its library will not share it. {error}") from None
+
+
+def device_of(array: Any) -> tuple[int, int]:
+    with _asking_the_producer():
+        kind, number = array.__dlpack_device__()
+    return kind, number
+
+
 def read(array: Any, gpu: int | None, stream: int | None) -> View:
     """The producer makes `stream` wait for the array's contents.
 
     The view owns the capsule and leaves it unconsumed, so that the capsule's destructor releases the array.
     """
     request = {} if stream is None else {"stream": stream or _LEGACY_STREAM}
-    try:
-        capsule = array.__dlpack__(max_version=(1, 0), **request)
-    except TypeError:  # the protocol's way to tell a producer from before version 1.0
-        capsule = array.__dlpack__(**request)
+    with _asking_the_producer():
+        try:
+            capsule = array.__dlpack__(max_version=(1, 0), **request)
+        except TypeError:  # the protocol's way to tell a producer from before version 1.0
+            capsule = array.__dlpack__(**request)
     name = _capsule_name(capsule)
     if name == b"dltensor_versioned":
         versioned = _Versioned.from_address(_capsule_pointer(capsule, name))
@@ -69,15 +87,16 @@ def read(array: Any, gpu: int | None, stream: int | None) -> View:
                 f"its library speaks DLPack {versioned.version[0]}, and only 1 is read here"
             )
         tensor, writable = versioned.tensor, not versioned.flags & (_READ_ONLY | _IS_COPY)
-    else:
-        tensor, writable = _Tensor.from_address(_capsule_pointer(capsule, name)), True
+    else:  # it has no flags, and libraries whose arrays never change export this kind
+        tensor, writable = _Tensor.from_address(_capsule_pointer(capsule, name)), False
     dtype = _dtype(tensor)
     shape = tuple(tensor.shape[: tensor.ndim])
     if tensor.strides:
         strides = tuple(stride * dtype.itemsize for stride in tensor.strides[: tensor.ndim])
     else:
         strides = contiguous_strides(shape, dtype.itemsize)
-    return View(capsule, tensor.data + tensor.byte_offset, dtype, shape, strides, writable, gpu, stream)
+    address = tensor.data + tensor.byte_offset
+    return View(capsule, address, dtype, shape, strides, writable, gpu, stream, "dlpack")
 
 
 def _dtype(tensor: _Tensor) -> np.dtype[Any]:

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from cube_magic.diagnostics import SourceError
+from cube_magic.float_mode import in_default_mode
+from cube_magic.runtime.pytorch import dynamo
 
 if TYPE_CHECKING:
     from cube_magic.simulator import Report
@@ -66,13 +69,42 @@ class BackendWarning(UserWarning):
     """A kernel does not run where, or as, one would expect."""
 
 
-def without_our_frames(function: Callable[P, R]) -> Callable[P, R]:
-    """Cuts the traceback of an error that is the caller's to mend. A bug of ours keeps all its frames."""
+def fail_at_exit() -> None:
+    """From an `atexit` handler, makes the process end with status 120.
 
+    Python gives that status when its last flush fails. `os._exit` would skip the other handlers, and lose what
+    is not yet written to the program's files.
+    """
+    sys.stderr = _FailsLastFlush(sys.stderr)
+
+
+class _FailsLastFlush:
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def flush(self, is_last: Callable[[], bool] = sys.is_finalizing) -> None:
+        self._stream.flush()
+        if is_last():
+            raise OSError
+
+
+def without_our_frames(function: Callable[P, R]) -> Callable[P, R]:
+    """Makes a function an entry point, which neither `torch.compile` nor the host's float mode reaches into.
+
+    It cuts the traceback of an error that is the caller's to mend. A bug of ours keeps all its frames.
+    """
+    inner = in_default_mode(function)
+
+    @dynamo.graph_break
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
         try:
-            return function(*args, **kwargs)
+            if dynamo.MODULE in sys.modules and dynamo.is_active():
+                return dynamo.call_outside(call, *args, **kwargs)
+            return inner(*args, **kwargs)
         except (SourceError, Refusal) as error:
             error.__traceback__ = None
             raise

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from cube_magic.analysis.references import written_arrays
 from cube_magic.ir.hopper import tile_maps
 from cube_magic.pipeline import Options, Specialisation, as_written
-from cube_magic.runtime import devices, routes
+from cube_magic.runtime import devices, libraries, routes
 from cube_magic.runtime.arguments import Arguments
 from cube_magic.runtime.binding import bind
 from cube_magic.runtime.compiled import CompiledKernel, options_of
@@ -46,6 +46,8 @@ class Request:
     device: Device
     gpu: int | None
     """The GPU that holds some of the arrays."""
+    title: str
+    """The kernel, as an error names it that is raised far from the launch."""
 
     def admit(self, compiled: CompiledKernel) -> CompiledKernel:
         """The checks that do need it."""
@@ -55,7 +57,9 @@ class Request:
 
     def run(self, action: Callable[[Arguments], R], written: Collection[str]) -> R:
         """Shows the action arrays that the device can reach, and leaves what it wrote in the caller's."""
-        self.arguments.mark_written(written)
+        if outputs := self.arguments.tensors(sorted(written)):
+            given = self.arguments.tensors(self.arguments.arrays)
+            libraries.pytorch().autograd.record_launch(self.title, outputs, given)
         with (
             nullcontext() if self.device.name == "vulkan" else vulkan_arrays.on_host(self.arguments, written)
         ):
@@ -71,6 +75,7 @@ class Launcher:
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
         self._options = options_of(kernel.settings, Options())
+        self.title = f"the kernel `{kernel.name}` of `{kernel.function.__module__}`"
         self.shortcuts = Shortcuts(kernel, self._launch)
 
     def _launch(self, shape: Any, args: tuple[Any, ...], kwargs: dict[str, Any], learn: bool) -> None:
@@ -83,11 +88,13 @@ class Launcher:
         if 0 in request.cube_count:
             return
         program = compiled.program(request.device)
-        request.run(partial(program.run, request.cube_count), compiled.written)
+        route = None
         if learn and request.gpu is not None and request.device.name == "cuda":
+            # Before the run, which may make an output require a gradient.
             route = routes.learn(shape, call, request.arguments, cast("CudaProgram", program))
-            if route:
-                self.shortcuts.add(route)
+        request.run(partial(program.run, request.cube_count), compiled.written)
+        if route:
+            self.shortcuts.add(route)
 
     def _launch_checked(self, shape: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         request = self.request(shape, args, kwargs, devices.named("sim"))
@@ -164,7 +171,7 @@ class Launcher:
             self._options,
             plane_dim or device.plane_dim,
         )
-        return Request(cube_count, arguments, specialisation, device, gpu)
+        return Request(cube_count, arguments, specialisation, device, gpu, self.title)
 
     def compile(self, request: Request) -> CompiledKernel:
         return request.admit(self.kernel.variants.get(request.specialisation))

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from cube_magic.ir.types import BF16
-from cube_magic.runtime import devices, dlpack
+from cube_magic import forking
+from cube_magic.ir.types import BF16, SCALAR_OF_DTYPE
+from cube_magic.runtime import devices, dlpack, masks
 from cube_magic.runtime.errors import ArgumentTypeError
 from cube_magic.runtime.views import View, contiguous_strides
 
@@ -19,18 +21,36 @@ Reader = Callable[[Any], View]
 
 def view_of(value: object) -> View | None:
     """None for what is not an array. For an array that cannot be used, the error is a clause about it."""
-    reader = _reader_of(type(value))  # type: ignore[arg-type]
+    reader, is_plain = _reader_of(type(value))  # type: ignore[arg-type]
     if reader is None and not isinstance(value, type | np.generic):
         reader = next((read for name, read in _PROTOCOLS if hasattr(value, name)), None)
-    return reader(value) if reader else None
+    if reader is None:
+        if hasattr(type(value), "__array__") and not isinstance(value, np.generic):
+            masks.refuse_masked_contents(value)
+        return None
+    if not is_plain and masks.has_mask(value):
+        raise masks.refusal(value)
+    return reader(value)
+
+
+def is_array(value: object) -> bool:
+    """Of any library, whether or not a kernel could take it."""
+    protocols = ("__array__", *dict(_PROTOCOLS))
+    return any(hasattr(type(value), name) for name in protocols) and not isinstance(value, np.generic)
+
+
+def is_plain(kind: type) -> bool:
+    """Whether it is a library's own class, whose meaning no attribute of an instance changes."""
+    return _reader_of(kind)[1]
 
 
 @functools.lru_cache(maxsize=256)
-def _reader_of(kind: type) -> Reader | None:
+def _reader_of(kind: type) -> tuple[Reader | None, bool]:
     for module, name, reader in _CLASSES:
-        if issubclass(kind, getattr(sys.modules.get(module), name, ())):
-            return reader
-    return None
+        known = getattr(sys.modules.get(module), name, ())
+        if issubclass(kind, known):
+            return reader, kind is known
+    return None, False
 
 
 def _from_numpy(array: np.ndarray[Any, Any]) -> View:
@@ -45,10 +65,6 @@ def _from_numpy(array: np.ndarray[Any, Any]) -> View:
     )
 
 
-def _from_masked(array: Any) -> View:
-    raise ArgumentTypeError("a kernel would not see its mask. Pass `.filled(value)`, or `.data` and `.mask`")
-
-
 def _from_cupy(array: Any) -> View:
     gpu = array.data.device_id
     stream = cupy_stream(gpu)
@@ -61,58 +77,37 @@ def cupy_stream(gpu: int) -> int:
 
 
 @functools.cache
-def _from_torch_dtype(dtype: Any) -> np.dtype[Any] | None:
-    name = str(dtype).removeprefix("torch.")
-    if name == "bfloat16":
-        return BF16.dtype
-    return np.dtype(name) if name in np.sctypeDict and not dtype.is_complex else None
-
-
-def torch_stream_reader() -> Callable[[int], int]:
-    """What Triton and PyTorch's own compiler call: `torch.cuda.current_stream` costs as much as a launch."""
-    reader: Callable[[int], int] = sys.modules["torch"]._C._cuda_getCurrentRawStream
-    return reader
+def pytorch() -> Any:
+    """Our own modules for PyTorch, which import it."""
+    with forking.deferred:
+        importlib.import_module("cube_magic.runtime.pytorch.autograd")
+        importlib.import_module("cube_magic.runtime.pytorch.tensors")
+    return sys.modules["cube_magic.runtime.pytorch"]
 
 
 def _from_torch(tensor: Any) -> View:
-    torch = sys.modules["torch"]
-    if not (tensor.is_cuda or tensor.is_cpu):
-        raise ArgumentTypeError(f"it is on the device `{tensor.device}`. Pass `.cpu()` or `.cuda()`")
-    if tensor.layout is not torch.strided or tensor.is_nested:
-        raise ArgumentTypeError("it is a sparse or nested tensor. Pass a dense one, such as its `.values()`")
-    if tensor.is_neg():
-        raise ArgumentTypeError("its memory holds the negatives of its values. Pass `.resolve_neg()`")
-    dtype = _from_torch_dtype(tensor.dtype)
-    if dtype is None:
-        cure = "`torch.view_as_real(...)`" if tensor.is_complex() else "`.view(dtype)` or `.to(dtype)`"
-        raise ArgumentTypeError(f"the language has no type for {tensor.dtype}. Pass {cure}")
-    try:
-        address = tensor.data_ptr()
-    except RuntimeError:
-        address = 0
-    if not address and tensor.numel():
-        raise ArgumentTypeError(
-            "it has no memory of its own, as under `torch.compile` or `vmap`. "
-            "Launch from inside a `torch.library.custom_op`"
-        )
-    gpu = tensor.get_device() if tensor.is_cuda else None
-    stream = None if gpu is None else torch_stream_reader()(gpu)
-    strides = tuple(stride * dtype.itemsize for stride in tensor.stride())
-    return View(tensor, address, dtype, tuple(tensor.shape), strides, True, gpu, stream, "torch")
+    view: View = pytorch().tensors.view_of(tensor)
+    return view
 
 
-def torch_write_marker() -> Callable[[Any], None]:
-    """Tells autograd that a tensor changed in place, so that it refuses a backward pass that saved it.
-
-    Only newer versions of PyTorch take several at once.
-    """
-    marker: Callable[[Any], None] = sys.modules["torch"].autograd.graph.increment_version
-    return marker
+def _from_fx_proxy(proxy: Any) -> View:
+    raise ArgumentTypeError(f"it is being traced and has no memory yet. {pytorch().tensors.IN_A_CUSTOM_OP}")
 
 
 def _from_jax(array: Any) -> View:
+    if array.is_deleted():
+        raise ArgumentTypeError(
+            "it was deleted, or donated to a jitted function. Pass that function's result"
+        )
     if len(array.devices()) > 1:
-        raise ArgumentTypeError("it is spread over several devices. Pass one of its `.addressable_shards`")
+        raise ArgumentTypeError(
+            "it is spread over several devices. Pass one part, such as `.addressable_shards[0].data`"
+        )
+    if not isinstance(array.dtype, np.dtype):
+        raise ArgumentTypeError("it holds random keys. Pass `jax.random.key_data(a)`")
+    if array.dtype not in SCALAR_OF_DTYPE and array.dtype.kind != "c":
+        wider = "int8" if "int" in array.dtype.name else "float32"
+        raise ArgumentTypeError(f"the language has no type for {array.dtype}. Pass `.astype('{wider}')`")
     view = _from_dlpack(array)
     view.writable, view.library = False, "jax"
     return view
@@ -125,22 +120,19 @@ def _from_tracer(tracer: Any) -> View:
 
 
 def _from_dlpack(array: Any) -> View:
-    kind, number = array.__dlpack_device__()
-    if kind not in dlpack.HOST_DEVICES | dlpack.CUDA_DEVICES:
+    kind, number = dlpack.device_of(array)
+    if kind in dlpack.HOST_DEVICES:
+        return dlpack.read(array, None, None)
+    if kind not in dlpack.CUDA_DEVICES:
         raise ArgumentTypeError(f"it is on DLPack's device type {int(kind)}, neither the host nor a CUDA GPU")
-    try:
-        if kind in dlpack.HOST_DEVICES:
-            return dlpack.read(array, None, None)
-        with devices.gpu(number).current():
-            return dlpack.read(array, number, cupy_stream(number))
-    except BufferError as error:
-        raise ArgumentTypeError(f"its library will not share it. {error}") from None
+    with devices.gpu(number).current():
+        return dlpack.read(array, number, cupy_stream(number))
 
 
 def _from_cuda_interface(array: Any) -> View:
     interface = array.__cuda_array_interface__
     if interface.get("mask") is not None:
-        return _from_masked(array)
+        raise masks.refusal(array)
     dtype = np.dtype(interface["typestr"])
     if dtype == "V2" and "bfloat16" in str(getattr(array, "dtype", "")):
         dtype = BF16.dtype
@@ -153,10 +145,11 @@ def _from_cuda_interface(array: Any) -> View:
 
 
 _CLASSES: tuple[tuple[str, str, Reader], ...] = (
-    ("numpy.ma", "MaskedArray", _from_masked),
     ("numpy", "ndarray", _from_numpy),
     ("cupy", "ndarray", _from_cupy),
+    ("torch.nn", "Parameter", _from_torch),
     ("torch", "Tensor", _from_torch),
+    ("torch.fx", "Proxy", _from_fx_proxy),
     ("cube_magic.runtime.devices.vulkan.arrays", "VulkanArray", lambda array: array.as_view()),
     ("jax.core", "Tracer", _from_tracer),
     ("jax", "Array", _from_jax),

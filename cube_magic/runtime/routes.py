@@ -21,7 +21,7 @@ import copy
 import functools
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from types import CodeType
@@ -34,7 +34,7 @@ from cube_magic.ir.memory import INDEX_LIMIT, ArrayParam, Param, ScalarParam
 from cube_magic.ir.types import HALVES, I32, U64, WIDEST_ACCESS, Scalar, VectorType
 from cube_magic.language.parameters import Comptime
 from cube_magic.language.snapshot import fingerprint
-from cube_magic.runtime import libraries
+from cube_magic.runtime import libraries, masks
 from cube_magic.runtime.arguments import Arguments, half_bits
 from cube_magic.runtime.views import contiguous_strides
 from cube_magic.runtime.watch import Call
@@ -51,16 +51,15 @@ class _Library:
     """How an array is read, as text that follows its name."""
 
     address: str
-    device: str
     strides: str
     strides_count_bytes: bool
-    is_plain: str = ""
-    """A test of array `a`, whose address is `p`."""
+    fixed: tuple[str, ...] = ()
+    """What must be as it was. One guard tests that of all PyTorch's tensors."""
 
 
 _LIBRARIES = {
-    "cupy": _Library(".data.ptr", ".data.device_id", ".strides", True),
-    "torch": _Library(".data_ptr()", ".device", ".stride()", False, "{p} and not {a}.is_neg()"),
+    "cupy": _Library(".data.ptr", ".strides", True, (".dtype", ".data.device_id")),
+    "torch": _Library(".data_ptr()", ".stride()", False),
 }
 
 
@@ -73,13 +72,20 @@ def learn(shape: Any, call: Call, arguments: Arguments, program: CudaProgram) ->
             return None
     if not all(isinstance(values.get(name, 0), int | float | np.generic) for name in arguments.scalars):
         return None
+    if arguments.tensors(arguments.arrays) and not libraries.pytorch().tensors.can_guard():
+        return None
     again = program.repeat(arguments)
     if again is None:
         return None
     writer = _Writer(call, arguments)
     writer.unpack(list(values))
-    for name, value in sorted(values.items(), key=lambda item: isinstance(params[item[0]], ArrayParam)):
-        writer.argument(params[name], value)  # arrays last: the other tests are cheaper
+    for name, value in values.items():  # before the arrays, whose tests are dearer
+        if name not in arguments.arrays:
+            writer.argument(params[name], value)
+    writer.tensors()
+    for param in arguments.params:
+        if isinstance(param, ArrayParam):
+            writer.array(param, values[param.name])
     writer.overlaps()
     return writer.finish(writer.cube_count(shape), program.layout.fields, *again)
 
@@ -104,7 +110,7 @@ class _Writer:
         return name
 
     def _require(self, *tests: str) -> None:
-        self._lines.append(f"if not ({' and '.join(filter(None, tests))}): return None")
+        self._lines.append(f"if not ({' and '.join(tests)}): return None")
 
     def _assign(self, names: Sequence[str], sequence: str) -> None:
         self._lines.append(f"[{', '.join(names)}] = {sequence}")
@@ -119,9 +125,7 @@ class _Writer:
     def argument(self, param: Param | Comptime, value: Any) -> None:
         a = f"a{self._slots[param.name]}"
         self._require(f"type({a}) is {self._constant(type(value))}")
-        if isinstance(param, ArrayParam):
-            self._array(param, value)
-        elif isinstance(param, ScalarParam):
+        if isinstance(param, ScalarParam):
             self._scalar(param, a)
         elif type(value) in (int, bool, str):
             self._require(f"{a} == {self._constant(value)}")
@@ -142,21 +146,36 @@ class _Writer:
             )
         self._fields[Field(Role.SCALAR, param.type, param)] = a
 
-    def _array(self, param: ArrayParam, array: Any) -> None:
+    def _tensors(self, names: Iterable[str]) -> list[str]:
+        arrays = self._arguments.arrays
+        return [f"a{self._slots[name]}" for name in names if arrays[name].library == "torch"]
+
+    def tensors(self) -> None:
+        if names := self._tensors(self._arguments.arrays):
+            tensors, constant = libraries.pytorch().tensors, self._constant
+            guard = tensors.guard(self._arguments.tensors(self._arguments.arrays))
+            self._require(
+                f"{constant(guard)}({', '.join(names)})",
+                f"not ({constant(tensors.count_dispatch_modes)}() and {constant(tensors.is_recorded)}())",
+                f"{constant(tensors.forward_ad)}._current_level < 0",
+            )
+
+    def array(self, param: ArrayParam, array: Any) -> None:
         slot, view = self._slots[param.name], self._arguments.arrays[param.name]
         a, p, library = f"a{slot}", f"p{slot}", _LIBRARIES[view.library]
 
         def as_before(attribute: str) -> str:
             return f"{a}{attribute} == {self._constant(eval(f'array{attribute}', {'array': array}))}"
 
-        self._require(as_before(".dtype"), as_before(library.device))
+        if library.fixed:
+            self._require(f"type({a}) is {self._constant(type(array))}", *map(as_before, library.fixed))
+        if not libraries.is_plain(type(array)):
+            self._require(f"not {self._constant(masks.has_mask)}({a})")
         if not view.nbytes:
             self._require(as_before(".shape"), as_before(library.strides))
             return
         self._lines.append(f"{p} = {a}{library.address}")
-        self._require(
-            f"{p} % {WIDEST_ACCESS} == {view.address % WIDEST_ACCESS}", library.is_plain.format(a=a, p=p)
-        )
+        self._require(f"{p} % {WIDEST_ACCESS} == {view.address % WIDEST_ACCESS}")
         self._fields[Field(Role.ADDRESS, U64, param)] = p
         raw = libraries.view_of(array)
         assert raw is not None
@@ -168,6 +187,9 @@ class _Writer:
             self._require(as_before(".shape"), as_before(library.strides))
             start, stop = view.start - view.address, view.stop - view.address
             self._lines.append(f"start{slot}, stop{slot} = {p} + {start}, {p} + {stop}")
+        if view.library == "torch":
+            needed = f"{a}.storage_offset() * {view.dtype.itemsize} + stop{slot} - {p}"
+            self._require(f"{needed} <= {a}.untyped_storage().nbytes()")
 
     def _any_extents(self, param: ArrayParam, axes: int, library: _Library) -> None:
         slot, size = self._slots[param.name], param.element.scalar.size
@@ -219,6 +241,17 @@ class _Writer:
         )
         return [*sizes, "1", "1"][:3]
 
+    def _tell_autograd(self) -> Iterator[str]:
+        """What `autograd.record_launch` comes to for tensors that the guard has passed."""
+        written, given = self._tensors(sorted(self._compiled.written)), self._tensors(self._arguments.arrays)
+        if not written:
+            return
+        autograd, constant = libraries.pytorch().autograd, self._constant
+        yield from (f"{constant(autograd.increment_version)}({name})" for name in written)
+        if any(tensor.requires_grad for tensor in self._arguments.tensors(self._arguments.arrays)):
+            block = functools.partial(autograd.block_gradients, self._call.kernel.launcher.title)
+            yield f"{constant(block)}([{', '.join(written)}], [{', '.join(given)}])"
+
     def finish(
         self, count: list[str], fields: Sequence[Field], first: Sequence[object], enqueue: Callable[..., bool]
     ) -> Route:
@@ -232,10 +265,6 @@ class _Writer:
             f"{constant(compiled.result.dependencies.hold)}()",
         )
         numbers = [self._fields.get(field) or constant(number) for field, number in zip(fields, first)]
-        arrays = self._arguments.arrays
-        tensors = [
-            f"a{self._slots[name]}" for name in sorted(compiled.written) if arrays[name].library == "torch"
-        ]
         variant, where = constant(compiled), constant(self._call.launch.where)
         text = "\n    ".join([
             "def route(shape, args, kwargs):",
@@ -244,7 +273,7 @@ class _Writer:
             "except Exception:  # another rank, other keywords, or an argument that the long way will refuse",
             "    return None",
             f"if not {constant(enqueue)}({', '.join([*count, *numbers])}): return False",
-            *(f"{constant(libraries.torch_write_marker())}({tensor})" for tensor in tensors),
+            *self._tell_autograd(),
             f"{variant}.ran_on = {where}",
             f"{constant(kernel.variants)}.last = {variant}, ({', '.join(count)}), {where}",
             "return True",

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from cube_magic.diagnostics import SourceError
+from cube_magic.float_mode import in_default_mode, is_default_mode
 from cube_magic.runtime.errors import Refusal
+from cube_magic.runtime.pytorch import dynamo
 from cube_magic.runtime.watch import Call, Launch, watches
 
 if TYPE_CHECKING:
@@ -28,17 +31,22 @@ class Shortcuts:
         """The most recently used first. Threads replace it whole, and so at worst forget a route."""
         self._dropped = 0
 
+    @dynamo.graph_break
     def launch(self, shape: Any, /, *args: Any, **kwargs: Any) -> None:
+        """Does all that `without_our_frames` does, without the cost of its call."""
         try:
             routes = self._routes
-            if watches:
+            if dynamo.MODULE in sys.modules and dynamo.is_active():
+                dynamo.call_outside(self.launch, shape, *args, **kwargs)
+            elif watches:
                 self._launch_watched(shape, args, kwargs)
-            elif not (routes and routes[0](shape, args, kwargs)):
+            elif not (routes and is_default_mode() and routes[0](shape, args, kwargs)):
                 self._search(shape, args, kwargs)
-        except (SourceError, Refusal) as error:  # as `without_our_frames` does, without the cost of its call
+        except (SourceError, Refusal) as error:
             error.__traceback__ = None
             raise
 
+    @in_default_mode
     def _launch_watched(self, shape: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         watch = watches[-1]
         steered = self._kernel.launcher.steered().shortcuts if watch.steers else self
@@ -48,6 +56,7 @@ class Shortcuts:
             launch = Launch(*self._variants.last)
             watch.calls[self._kernel.original] = Call(launch, steered._kernel, args, kwargs)
 
+    @in_default_mode
     def _search(self, shape: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
         """Launches, and says whether it was by a route."""
         routes = self._routes

@@ -50,6 +50,11 @@ class View:
         """Whether other bytes lie between its elements, given that these do not overlap."""
         return self.stop - self.start > self.nbytes
 
+    @property
+    def needs_a_wait(self) -> bool:
+        """Whether it is on a GPU, where its library may go on to use it on a stream that it does not name."""
+        return self.gpu is not None and (self.stream is None or self.library == "dlpack")
+
     def moved(self, distance: int, owner: object, gpu: int | None = None) -> View:
         """The same elements in a copy of the memory that lies `distance` bytes further on."""
         return replace(self, owner=owner, address=self.address + distance, gpu=gpu)

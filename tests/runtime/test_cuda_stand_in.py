@@ -93,7 +93,7 @@ def test_two_streams_are_ordered_before_and_after(fake):
 
 
 def test_a_foreign_array_lives_until_its_launch_is_over(fake):
-    x, out = Foreign(floats(4)), fake.array(floats(4))
+    x, out = Foreign(floats(4), stream=9), fake.array(floats(4))
     kernels().scale[1, 4](x, out)
     alive = weakref.ref(x)
     del x
@@ -101,6 +101,26 @@ def test_a_foreign_array_lives_until_its_launch_is_over(fake):
     assert alive()
     synchronize()
     assert not alive() and out.memory[3] == 8
+
+
+class Capsules:
+    """An array on the GPU that has only DLPack."""
+
+    def __init__(self, memory):
+        self.__dlpack__ = lambda stream, **request: memory.__dlpack__(**request)
+        self.__dlpack_device__ = lambda: (2, 0)
+
+
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.1.0", reason="needs DLPack 1.0")
+@pytest.mark.parametrize("wrapper", [Foreign, Capsules])
+def test_a_library_that_names_no_stream_may_use_its_array_once_the_launch_returns(fake, wrapper):
+    k, memory, out = kernels(), floats(4), fake.array(floats(4))
+    k.increment[1, 4](wrapper(memory))
+    assert memory.tolist() == [2, 3, 4, 5]
+    k.scale[1, 4](wrapper(memory), out)
+    memory.fill(0)
+    synchronize()
+    assert out.memory.tolist() == [4, 6, 8, 10]
 
 
 def test_host_and_device_arrays_mix(fake):
@@ -188,11 +208,11 @@ def test_nothing_is_raised_or_awaited_during_capture(fake):
     k.increment[1, 4](x)
     k.increment[1, 4](x)
     synchronize()
-    with pytest.warns(BackendWarning, match="its text is dropped"):
+    with pytest.raises(ValueError, match=r"CUDA graph.*Remove the `print`"):
         k.speak[1, 1](fake.array(np.zeros(1, np.int32)))
     with pytest.raises(ValueError, match=r"CUDA graph.*`x` is in the host's memory"):
         k.increment[1, 4](floats(4))
-    assert [launch.stream for launch in fake.launches] == [0, 3, 3, 3]
+    assert [launch.stream for launch in fake.launches] == [0, 3, 3]
     fake.capturing = set()
     with pytest.raises(IndexError):
         synchronize()

@@ -11,6 +11,8 @@ from cube_magic.runtime.libraries import view_of
 from tests.language.kernels import kernel_of
 from tests.runtime.kernels import kernels
 
+needs_dlpack_1 = pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.1.0", reason="needs DLPack 1.0")
+
 
 @pytest.fixture
 def torch():
@@ -33,11 +35,12 @@ class OldDLPack:
         self.__dlpack_device__ = array.__dlpack_device__
 
 
+@needs_dlpack_1
 @pytest.mark.parametrize("wrapper", [OnlyDLPack, OldDLPack])
 def test_a_dlpack_array_is_written_in_place(anywhere, wrapper):
     whole = np.zeros((4, 6), np.float32)
     src = np.arange(6, dtype=np.float32).reshape(3, 2)
-    kernels().copy[1, 8](wrapper(src), wrapper(whole[1:, 4:0:-2]))
+    kernels().copy[1, 8](wrapper(src), OnlyDLPack(whole[1:, 4:0:-2]))
     np.testing.assert_array_equal(whole[1:, 4:0:-2], 2 * src)
     assert whole.sum() == 2 * src.sum()
 
@@ -57,7 +60,7 @@ def test_a_dlpack_array_is_held_and_then_released():
     assert alive() is None
 
 
-@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.1.0", reason="needs DLPack 1.0")
+@needs_dlpack_1
 def test_dlpacks_read_only_flag_is_kept(sim):
     with pytest.raises(ValueError, match="read-only"):
         kernels().increment[1, 1](OnlyDLPack(np.frombuffer(bytes(4), np.float32)))
@@ -93,7 +96,8 @@ def test_autograd_knows_what_a_kernel_overwrote(sim, torch):
     y = x.exp()
     k.scale[1, 4](y, torch.zeros(4))
     y.sum().backward(retain_graph=True)
-    k.increment[1, 4](y)
+    with torch.no_grad():
+        k.increment[1, 4](y)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         y.sum().backward()
 
@@ -115,7 +119,7 @@ def test_a_tensor_that_cannot_be_used(sim, torch, make, error, message):
 
 
 def test_a_tensor_under_vmap_is_refused(sim, torch):
-    with pytest.raises(TypeError, match="custom_op"):
+    with pytest.raises(TypeError, match=r"autograd\.Function"):
         torch.vmap(lambda row: kernels().poke[1, 1](row, 0))(torch.zeros(2, 2))
 
 

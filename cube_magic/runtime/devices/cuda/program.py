@@ -5,9 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import struct
-import sys
 import threading
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -15,6 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from cupy.cuda import driver, runtime
 
+from cube_magic import printing
 from cube_magic.ir.arguments import ArgumentLayout, Role
 from cube_magic.ir.nodes import Kernel
 from cube_magic.ir.records import PRINT_LOG_WORDS, read_print_log
@@ -22,7 +21,7 @@ from cube_magic.runtime.arguments import Arguments, Number
 from cube_magic.runtime.devices import nvidia
 from cube_magic.runtime.devices.cuda import streams
 from cube_magic.runtime.devices.cuda.tiles import TilePacker
-from cube_magic.runtime.errors import ArgumentValueError, BackendWarning
+from cube_magic.runtime.errors import ArgumentValueError
 from cube_magic.runtime.mirror import HOST, Mirror
 from cube_magic.runtime.shapes import Dim3
 from cube_magic.runtime.views import View
@@ -56,7 +55,6 @@ class CudaProgram:
         self._tag = tag
         self._packer = TilePacker(self.layout) if self.layout.tile_maps else self.layout.packer
         self._prints = any(field.role is Role.PRINT_LOG for field in self.layout.fields)
-        self._log_in_graphs = 0
 
     def run(self, cube_count: Dim3, arguments: Arguments) -> None:
         gpu = self.gpu
@@ -65,7 +63,8 @@ class CudaProgram:
         with gpu.current(), streams.joined(involved) as stream:
             if streams.is_capturing(stream):
                 return self._capture(cube_count, arguments, on_host, stream)
-            waits = on_host or self._prints or not arguments.arrays
+            views = arguments.arrays.values()
+            waits = on_host or self._prints or not views or any(view.needs_a_wait for view in views)
             if waits:
                 runtime.streamSynchronize(stream)  # or it would hand back what a faulting kernel is writing
             gpu.raise_earlier_fault(not_run=self.kernel.name)
@@ -73,9 +72,7 @@ class CudaProgram:
                 return self._run_and_wait(cube_count, arguments, on_host, stream)
             self.enqueue(cube_count, arguments, gpu.mailbox.fields(self._tag), stream)
             gpu.release_borrowed()
-            if owners := [
-                view.owner for view in arguments.arrays.values() if view.library not in _STREAM_ORDERED
-            ]:
+            if owners := [view.owner for view in views if view.library not in _STREAM_ORDERED]:
                 gpu.borrow(owners, stream)
         return None
 
@@ -142,7 +139,7 @@ class CudaProgram:
             streams.mover(stream)(log.ctypes.data, address, _PRINT_LOG_SIZE)
             runtime.streamSynchronize(stream)
             if not quiet:
-                sys.stdout.write(read_print_log(self.kernel, log))
+                printing.write(read_print_log(self.kernel, log))
 
     def _capture(self, cube_count: Dim3, arguments: Arguments, on_host: dict[str, View], stream: int) -> None:
         if on_host:
@@ -150,16 +147,13 @@ class CudaProgram:
                 f"`{self.kernel.name}` is launched while a CUDA graph is being captured, but "
                 f"`{next(iter(on_host))}` is in the host's memory. Pass an array on the GPU"
             )
-        if self._prints and not self._log_in_graphs:
-            message = f"`{self.kernel.name}` prints, and in a CUDA graph its text is dropped"
-            warnings.warn(message, BackendWarning, stacklevel=1)
-            with nvidia.beside_any_capture():
-                self._log_in_graphs = runtime.malloc(_PRINT_LOG_SIZE)
         if self._prints:
-            runtime.memsetAsync(self._log_in_graphs, 0, 8, stream)
+            raise ArgumentValueError(
+                f"`{self.kernel.name}` is launched while a CUDA graph is being captured, but it prints, and "
+                "a graph cannot show text. Remove the `print`, or store the values in an array"
+            )
         self.gpu.captured.add(self._tag)
-        reports = self.gpu.mailbox.fields(self._tag) | {Role.PRINT_LOG: self._log_in_graphs}
-        self.enqueue(cube_count, arguments, reports, stream)
+        self.enqueue(cube_count, arguments, self.gpu.mailbox.fields(self._tag), stream)
 
 
 def _download(original: View, copy: View, stream: int) -> None:

@@ -23,7 +23,7 @@ def is_capturing(stream: int) -> bool:
 def any_is_capturing(gpu: int) -> bool:
     """Whether this thread's current stream, in CuPy or in PyTorch, is being captured."""
     torch = sys.modules.get("torch")
-    if torch and torch.cuda.is_initialized() and is_capturing(libraries.torch_stream_reader()(gpu)):
+    if torch and torch.cuda.is_initialized() and is_capturing(reader_of("torch")(gpu)):
         return True
     return is_capturing(libraries.cupy_stream(gpu))
 
@@ -31,7 +31,8 @@ def any_is_capturing(gpu: int) -> bool:
 def reader_of(library: str) -> Callable[[int], int]:
     """From a GPU's number to the library's current stream there."""
     if library == "torch":
-        return libraries.torch_stream_reader()
+        reader: Callable[[int], int] = libraries.pytorch().tensors.stream_reader()
+        return reader
     current = cupy.cuda.get_current_stream
     return lambda gpu: current(gpu).ptr
 
