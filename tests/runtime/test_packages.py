@@ -136,6 +136,14 @@ def test_an_llvmlite_that_has_no_wheel_is_not_advised(machine, monkeypatch):
     assert "use Python 3.13" in refusal.fix
 
 
+def test_a_ban_on_executable_memory_is_not_cured_by_pip(monkeypatch):
+    def forbid():
+        raise OSError(13, "cannot allocate executable memory")
+
+    monkeypatch.setattr("llvmlite.binding.check_jit_execution", forbid)
+    assert refusal_of(cpu.open_device).fix == "set CUBE_BACKEND=sim"
+
+
 def test_the_library_that_cupy_lacks_is_named(machine, monkeypatch, tmp_path):
     machine(COLAB, driver=13)
     (tmp_path / "cupy.py").write_text(

@@ -39,9 +39,14 @@ def open_device() -> Cpu:
         if _release(version) < OLDEST_LLVMLITE:
             reason = f"the CPU back end needs llvmlite {_OLDEST} or later, and {version} is installed"
             raise BackendUnavailable(reason, _fix())
-        import_module("llvmlite.binding")
+        binding = import_module("llvmlite.binding")
     except (ImportError, OSError) as error:
         raise BackendUnavailable(f"llvmlite does not load ({error})", _fix()) from error
+    try:
+        binding.check_jit_execution()
+    except OSError as error:
+        reason = f"this system does not let a process run the code that it makes ({error.strerror})"
+        raise BackendUnavailable(reason, "set CUBE_BACKEND=sim") from error
     return Cpu()
 
 
