@@ -7,6 +7,7 @@ import math
 import sys
 import weakref
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -75,6 +76,19 @@ class Operand:
         if self.view.gpu is None:  # NumPy's DLPack has no bf16
             return jax.device_put(result, jax.local_devices(backend="cpu")[0])
         return jax.numpy.from_dlpack(result)
+
+    def like_if_it_fits(self, total: Any) -> Any:
+        """As `like`, for 64-bit sums and counts, which JAX would cut to 32 bits."""
+        if self.view.library == "jax":
+            kept = sys.modules["jax"].dtypes.canonicalize_dtype(total.dtype)
+            if kept != total.dtype:
+                with nullcontext() if self.view.gpu is None else total.device:
+                    is_cut = bool((total.astype(kept) != total).any())
+                if is_cut:
+                    raise ArgumentValueError(
+                        f"the result does not fit JAX's {kept}. Run `jax.config.update('jax_enable_x64', True)`"
+                    )
+        return self.like(total)
 
     def widest(self, *, whole_rows: bool = True) -> int:
         """The most elements that one access can move along the last axis. Rows may have to divide evenly."""

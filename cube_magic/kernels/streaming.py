@@ -126,7 +126,7 @@ def sum(a: Any) -> Any:
         width = Operand(source).widest(whole_rows=False)
     out = x.new((1,), result)
     sums.partial_sums[1, UNITS](source, out, total, width, plan.loads_in_flight)
-    return given.like(out.reshape(()))
+    return given.like_if_it_fits(out.reshape(()))
 
 
 @without_our_frames
@@ -141,7 +141,7 @@ def cumsum(a: Any) -> Any:
     tiles = cdiv(x.shape[0], UNITS * held * width)
     board = x.new((tiles + 1, total.size // 4), I64, zeroed=True)
     scans.cumsum[tiles, UNITS](x.array, out, board, total, width, held)
-    return given.like(out)
+    return given.like_if_it_fits(out)
 
 
 @without_our_frames
@@ -152,7 +152,7 @@ def histogram(a: Any) -> Any:
     out, width, units = x.new((histograms.BINS,), I64, zeroed=True), x.widest(whole_rows=False), 1024
     cubes = min(MOST_HISTOGRAM_CUBES, cdiv(x.shape[0], 8 * width * units))
     histograms.histogram[cubes, units](x.array, out, width)
-    return given.like(out)
+    return given.like_if_it_fits(out)
 
 
 @without_our_frames

@@ -234,7 +234,7 @@ def _element(spec: ArraySpec, view: View) -> Element:
     scalar = SCALAR_OF_DTYPE.get(view.dtype)
     if scalar is None:
         cure = (
-            "`.view(...)` of its real type"
+            f"its parts side by side, as `.copy().view('{np.finfo(view.dtype).dtype}')`"
             if view.dtype.kind == "c"
             else "an array of bools, integers or floats"
         )
@@ -342,9 +342,10 @@ def _settled(params: list[Param | Comptime], bound: Arguments) -> tuple[Param | 
 
 def _describe(value: Any) -> str:
     if is_array(value) and hasattr(value, "dtype"):
-        shape = [None] if getattr(value, "is_nested", False) else getattr(value, "shape", [None])
-        is_known = all(isinstance(extent, int) for extent in shape)  # a tracer's are not
-        return f"an array of {value.dtype}{f' and shape {tuple(shape)}' if is_known else ''}"
+        shape = None if getattr(value, "is_nested", False) is True else getattr(value, "shape", None)
+        if isinstance(shape, tuple) and all(isinstance(extent, int) for extent in shape):
+            return f"an array of {value.dtype} and shape {tuple(shape)}"
+        return f"a {type(value).__name__}"  # ragged, or being traced
     if isinstance(value, int) and value.bit_length() > 128:
         return f"an int of about {value.bit_length() * math.log10(2):,.0f} digits"
     return "None" if value is None else f"the {type(value).__name__} {reprlib.repr(value)}"

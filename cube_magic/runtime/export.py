@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from itertools import combinations
 from os import PathLike
 from pathlib import Path
 
 from cube_magic.backends.cuda.syntax import comment
 from cube_magic.ir import ops
-from cube_magic.ir.memory import INDEX_LIMIT, ArrayParam
+from cube_magic.ir.arguments import Field, Role
+from cube_magic.ir.memory import INDEX_LIMIT, ArrayParam, ScalarParam
 from cube_magic.ir.records import FAULT_WORDS, PRINT_LOG_WORDS, sites
 from cube_magic.ir.types import I32, WIDEST_ACCESS
 from cube_magic.language.parameters import Comptime
@@ -19,12 +21,38 @@ _LAUNCHER = """
 cudaError_t launch_{name}(const Arguments& args, dim3 cube_count, cudaStream_t stream = nullptr) {{
   const dim3 cube_dim({x}, {y}, {z});
   const int shared_bytes = {shared};
+{checks}
   cudaError_t status = cudaFuncSetAttribute({entry}, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes);
   if (status != cudaSuccess || !cube_count.x || !cube_count.y || !cube_count.z) return status;
   {entry}<<<cube_count, cube_dim, shared_bytes, stream>>>(args);
   return cudaGetLastError();
 }}
 """
+_SPAN = """\
+  struct Span {  // The bytes that an array covers. Sizes are doubles, which do not overflow.
+    unsigned long long address, start, stop;
+    double element, bytes, covered, largest = 0;
+    bool negative = false;
+    Span(const void* first, int size)
+        : address((unsigned long long)first), start(address), stop(address + size), element(size),
+          bytes(first ? size : 0), covered(size) {}
+    Span axis(long long extent, long long stride) {
+      const double step = element * (stride < 0 ? -double(stride) : double(stride));
+      const double reach = step * (extent > 1 ? extent - 1 : 1);
+      if (extent > 1) {
+        (stride < 0 ? start : stop) += (unsigned long long)element * stride * (extent - 1);
+        covered += reach;
+      }
+      negative |= extent < 0;
+      bytes *= extent;
+      if (reach > largest) largest = reach;
+      if (extent > largest) largest = double(extent);
+      return *this;
+    }
+    bool reaches(double limit) const { return largest >= limit || bytes >= limit || (bytes && covered >= limit); }
+    bool overlaps(const Span& other) const { return bytes && other.bytes && start < other.stop && other.start < stop; }
+  };"""
+_REPORTS = (Role.FAULT_CLAIM, Role.FAULT_RECORD, Role.PRINT_LOG)
 
 
 def save(compiled: CompiledKernel, path: str | PathLike[str]) -> None:
@@ -48,9 +76,50 @@ def standalone(compiled: CompiledKernel) -> str:
         y=y,
         z=z,
         shared=compiled.layout.size,
+        checks="\n".join(_checks(compiled, source.members)),
     )
     notes = "".join(f"{comment(line).rstrip()}\n" for line in (*_assumptions(compiled), *_reports(compiled)))
     return f"{source.text}\n{notes}{launcher}"
+
+
+def _checks(compiled: CompiledKernel, members: Mapping[Field, str]) -> Iterator[str]:
+    """What a launch from Python would have compiled another variant for, or refused."""
+    spec = compiled.specialisation
+    arrays = [param for param in spec.arguments if isinstance(param, ArrayParam)]
+    spans = {array: f"span{number}" for number, array in enumerate(arrays)}
+    if arrays:
+        yield _SPAN
+    yield from (f"  const Span {span} = {_span_of(array, members)};" for array, span in spans.items())
+    faults = [f"!args.{name}" for field, name in members.items() if field.role in _REPORTS]
+    for array, span in spans.items():
+        align = WIDEST_ACCESS if array.aligned else min(array.element.align, WIDEST_ACCESS)
+        faults.append(f"{span}.negative || ({span}.bytes && {span}.address % {align})")
+    for a, b in combinations(arrays, 2):
+        if {a.name, b.name} & compiled.written and (a.overlap is None or a.overlap != b.overlap):
+            faults.append(f"{spans[a]}.overlaps({spans[b]})")
+    if spec.index_type is I32:
+        faults += [f"{span}.reaches({INDEX_LIMIT})" for span in spans.values()]
+        faults += [
+            f"args.{name} <= -{INDEX_LIMIT} || args.{name} >= {INDEX_LIMIT}"
+            for field, name in members.items()
+            if isinstance(field.param, ScalarParam) and field.param.typing == "index"
+        ]
+        faults.append(f"{spec.units}.0 * cube_count.x * cube_count.y * cube_count.z >= {INDEX_LIMIT}")
+    yield from (f"  if ({fault}) return cudaErrorInvalidValue;" for fault in faults)
+
+
+def _span_of(array: ArrayParam, members: Mapping[Field, str]) -> str:
+    """What the kernel never reads is not in the struct, and counts as the least that it could be."""
+    known = {
+        (field.role, field.axis): f"args.{name}" for field, name in members.items() if field.param == array
+    }
+    text = f"Span({known[Role.ADDRESS, 0]}, {array.element.size})"
+    for axis in range(array.rank):
+        is_packed = array.unit_stride and axis == array.rank - 1
+        text += (
+            f".axis({known.get((Role.EXTENT, axis), 1)}, {known.get((Role.STRIDE, axis), int(is_packed))})"
+        )
+    return text
 
 
 def _assumptions(compiled: CompiledKernel) -> Iterator[str]:
@@ -66,7 +135,8 @@ def _assumptions(compiled: CompiledKernel) -> Iterator[str]:
         )
         box = f"{each.rows} rows of {each.columns}"
         yield f"TileMap {number} is cuTensorMapEncodeTiled's for {each.array.name}, with a box of {box} and {swizzle}."
-    yield "Strides count elements. The code relies on what follows, and does not check it."
+    yield "Strides count elements. The code relies on what follows. The launcher returns cudaErrorInvalidValue"
+    yield "if the arguments show it to be false."
     arrays = [param for param in spec.arguments if isinstance(param, ArrayParam)]
     for array in arrays:
         partners = [a.name for a in arrays if a is not array and a.overlap == array.overlap]

@@ -34,9 +34,11 @@ def view_of(value: object) -> View | None:
 
 
 def is_array(value: object) -> bool:
-    """Of any library, whether or not a kernel could take it."""
-    protocols = ("__array__", *dict(_PROTOCOLS))
-    return any(hasattr(type(value), name) for name in protocols) and not isinstance(value, np.generic)
+    """Of any library, whether or not a kernel could take it. A constant may convert to an array too."""
+    kind: Any = type(value)
+    if _reader_of(kind)[0] or (hasattr(kind, "__array__") and kind.__hash__ is None):
+        return True
+    return any(hasattr(kind, name) for name, _ in _PROTOCOLS) and not isinstance(value, np.generic)
 
 
 def is_plain(kind: type) -> bool:

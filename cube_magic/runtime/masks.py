@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+from inspect import getattr_static
 from typing import Any
 
 from cube_magic.runtime.errors import ArgumentTypeError
 
 _FILLERS = {
     "filled": "{}.filled(value)",
-    "to_tensor": "{}.to_tensor(value)",
     "fill_null": "np.asarray({}.fill_null(value))",
+    "to_tensor": "{}.to_tensor(value)",
     "fillna": "{}.fillna(value).to_numpy()",
 }
-"""Each method by which some library fills the masked places, and the plain array that it leads to."""
+"""How libraries fill the masked places. The first method that an array has gives a plain array."""
 
 _CONTENTS = {"_meta": "{}.compute()", "array": "{}.array", "data": "{}.data"}
 """Where a lazy or labelled container shows what kind of array it holds, and how that is taken out."""
@@ -27,12 +28,13 @@ def refusal(array: Any, spelled: str = "a") -> ArgumentTypeError:
 
 def refuse_masked_contents(container: Any, spelled: str = "a", depth: int = 2) -> None:
     """For what is no array itself. The usual cure, `np.asarray`, would drop a mask that lies inside it."""
-    if has_mask(container):
+    attribute = next((name for name in _CONTENTS if hasattr(type(container), name)), None)
+    # A labelled container answers to its labels' names too, and one of those may be `mask`.
+    is_label = attribute and hasattr(container, "mask") and getattr_static(container, "mask", None) is None
+    if has_mask(container) and not is_label:
         raise refusal(container, spelled)
-    for attribute, taken in _CONTENTS.items():
-        if depth and hasattr(type(container), attribute):
-            refuse_masked_contents(getattr(container, attribute), taken.format(spelled), depth - 1)
-            return
+    if attribute and depth:
+        refuse_masked_contents(getattr(container, attribute), _CONTENTS[attribute].format(spelled), depth - 1)
 
 
 def has_mask(array: Any) -> bool:
@@ -40,5 +42,5 @@ def has_mask(array: Any) -> bool:
     nulls = getattr(array, "null_count", 0)
     if isinstance(nulls := nulls() if callable(nulls) else nulls, int) and nulls:
         return True
-    masks = (getattr(array, name, None) for name in ("mask", "_mask"))
-    return hasattr(type(array), "get_mask") or any(mask is not None and not callable(mask) for mask in masks)
+    mask = getattr(array, "mask" if hasattr(array, "mask") else "_mask", None)
+    return hasattr(type(array), "get_mask") or not (mask is None or callable(mask))

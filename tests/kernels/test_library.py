@@ -278,13 +278,24 @@ def test_bf16_comes_back_to_jax():
     assert (type(result), result.dtype, result.tolist()) == (type(jnp.ones(1)), BF16, [0.25] * 4)
 
 
+def test_a_sum_that_jax_would_cut_short_is_refused():
+    jax = pytest.importorskip("jax")
+    large = jax.numpy.full(2, 1 << 30, "int32")
+    assert kernels.sum(large - 1) == (1 << 31) - 2
+    for total in (kernels.sum, kernels.cumsum):
+        with pytest.raises(ValueError, match="jax_enable_x64"):
+            total(large)
+        with jax.enable_x64():
+            assert total(large).max() == 1 << 31
+
+
 def test_bytes_are_summed_in_a_type_that_pytorch_can_compute_with():
     torch = pytest.importorskip("torch")
     assert kernels.sum(torch.full((3,), 200, dtype=torch.uint8)) + 1 == 601
 
 
 @pytest.mark.gpu
-def test_a_temporary_of_another_library_outlives_the_launches():
+def test_another_library_may_change_its_array_once_a_function_returns():
     torch, cupy = pytest.importorskip("torch"), pytest.importorskip("cupy")
 
     def foreign(x):
@@ -294,8 +305,8 @@ def test_a_temporary_of_another_library_outlives_the_launches():
         for _ in range(3):
             with torch.cuda.stream(torch.cuda.ExternalStream(side.ptr)):
                 torch.cuda._sleep(200_000_000)
-            total = kernels.sum(foreign(torch.ones(1000, device="cuda")))
-            torch.zeros(1000, device="cuda")  # would take the bytes of the ones, had they been let go
+            total = kernels.sum(foreign(ones := torch.ones(1000, device="cuda")))
+            ones.zero_()  # on a stream that knows nothing of the launches
             assert total == 1000
 
 

@@ -157,7 +157,8 @@ def test_an_array_with_only_a_protocol(cupy, protocol):
     with cupy.cuda.Stream():
         wrapped = type("Wrapped", (), {name: getattr(x[::2], name) for name in protocol})()
         kernels().increment[1, 4](wrapped)
-    synchronize()
+    if "__dlpack__" not in protocol:  # the other names a stream, which this one does not follow
+        synchronize()
     assert x.get().tolist() == [1, 0] * 4
 
 

@@ -1,12 +1,15 @@
 """Other libraries' arrays in the host's memory."""
 
 import gc
+import re
 import weakref
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
 
 from cube_magic import bf16
+from cube_magic import kernels as library
 from cube_magic.runtime.libraries import view_of
 from tests.language.kernels import kernel_of
 from tests.runtime.kernels import kernels
@@ -102,25 +105,155 @@ def test_autograd_knows_what_a_kernel_overwrote(sim, torch):
         y.sum().backward()
 
 
+def follow(error, **names):
+    """Runs the first code that a refusal suggests, on the array `a`."""
+    code = re.search(r"(?:Pass|with) [^`]*`([^`]+)`", str(error.value))[1]
+    return eval("a" * code.startswith(".") + code, {"np": np, **names})
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize(
-    ("make", "error", "message"),
+    "make",
     [
-        (lambda torch: torch.zeros(4).double(), TypeError, r"\.to\(torch.float32\)"),
-        (lambda torch: torch.zeros(4, device="meta"), TypeError, "device `meta`"),
-        (lambda torch: torch.zeros(4).to_sparse(), TypeError, "sparse"),
-        (lambda torch: torch.zeros(4, dtype=torch.complex64), TypeError, "view_as_real"),
-        (lambda torch: torch.zeros(4, dtype=torch.complex64).conj().imag, TypeError, "resolve_neg"),
-        (lambda torch: torch.zeros(1).expand(4), ValueError, "overlap"),
+        lambda torch, x: x.double(),
+        lambda torch, x: torch.sparse_coo_tensor([[0, 1, 1]], [1.0, 1.0, 1.0]),
+        lambda torch, x: x[None].to_sparse_csr(),
+        lambda torch, x: torch.nested.nested_tensor([x]),
+        lambda torch, x: torch.nested.nested_tensor([x], layout=torch.jagged),
+        lambda torch, x: torch.tensor(1 - 2j).conj(),
+        lambda torch, x: (-1j * x).conj().imag,
+        lambda torch, x: x.to(torch.float8_e4m3fn),
+        lambda torch, x: torch.quantize_per_tensor(x, 1.0, 0, torch.qint8),
+        lambda torch, x: torch.masked.masked_tensor(x, x < 2),
     ],
 )
-def test_a_tensor_that_cannot_be_used(sim, torch, make, error, message):
-    with pytest.raises(error, match=f"`out.*{message}"):
-        kernels().poke[1, 1](make(torch), 0)
+def test_the_cure_for_a_tensor_that_cannot_be_used_runs(sim, torch, make):
+    a, out = make(torch, torch.tensor([1.0, 2.0])), np.zeros(2, np.float32)
+    with pytest.raises(TypeError, match="for `x") as error:
+        kernels().scale[1, 2](a, out)
+    kernels().scale[1, 2](follow(error, a=a, torch=torch, value=2).reshape(2), out)
+    assert out.tolist() == [2, 4]
 
 
-def test_a_tensor_under_vmap_is_refused(sim, torch):
-    with pytest.raises(TypeError, match=r"autograd\.Function"):
-        torch.vmap(lambda row: kernels().poke[1, 1](row, 0))(torch.zeros(2, 2))
+def test_a_tensor_that_cannot_be_written(sim, torch):
+    with pytest.raises(TypeError, match=r"`out.*device `meta`.*Make it on the CPU"):
+        kernels().poke[1, 1](torch.zeros(4, device="meta"), 0)
+    with pytest.raises(ValueError, match=r"`out.*overlap"):
+        kernels().poke[1, 1](torch.zeros(1).expand(4), 0)
+
+
+@pytest.mark.parametrize(
+    ("make", "first"),
+    [
+        (lambda jax: jax.random.key(7), 0),
+        (lambda jax: jax.numpy.full(2, 3, "int4"), 3),
+        (lambda jax: jax.numpy.full(2, 3, "float8_e5m2"), 3),
+    ],
+)
+def test_the_cure_for_a_jax_array_that_cannot_be_used_runs(sim, jax, make, first):
+    k, out = kernel_of("out[0] = x[0]", "out, x"), np.ones(1, np.float32)
+    with jax.default_device(jax.devices("cpu")[0]):
+        with pytest.raises(TypeError, match="for `x") as error:
+            k[1, 1](out, a := make(jax))
+        k[1, 1](out, follow(error, a=a, jax=jax))
+    assert out[0] == first
+
+
+def test_an_array_that_never_changes_is_not_written_through_a_wrapper(sim, jax):
+    x = jax.device_put(np.ones(4, np.float32), jax.devices("cpu")[0])
+    with pytest.raises(ValueError, match="read-only"):
+        kernels().increment[1, 4](OnlyDLPack(x))
+    assert x.tolist() == [1] * 4
+
+
+def test_an_old_dlpack_array_is_written_through_pytorch(sim, torch):
+    a = OldDLPack(x := np.ones(4, np.float32))
+    with pytest.raises(ValueError, match=r"before 1\.0.*`torch.from_dlpack\(a\)`"):
+        kernels().increment[1, 4](a)
+    kernels().increment[1, 4](torch.from_dlpack(a))
+    assert x.tolist() == [2] * 4
+
+
+class Gappy(np.ndarray):
+    """As astropy's masked arrays, it is no `numpy.ma.MaskedArray`."""
+
+    mask = np.array([False, True])
+
+    def filled(self, value):
+        return np.where(self.mask, value, self)
+
+
+class Nullable(OnlyDLPack):
+    """As an Arrow array."""
+
+    null_count = 1
+
+    def fill_null(self, value):
+        return np.float32([1, value])
+
+
+class Labelled:
+    """As xarray's."""
+
+    data = property(lambda self: np.ma.masked_array(np.float32([1, 9]), [False, True]))
+
+    def __array__(self):
+        return self.data.data
+
+
+def lazy():
+    return pytest.importorskip("dask.array", reason="needs Dask").from_array(Labelled().data, asarray=False)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: Labelled().data,
+        lambda: np.float32([1, 9]).view(Gappy),
+        lambda: Nullable(np.float32([1, 9])),
+        Labelled,
+        lazy,
+    ],
+)
+def test_a_masked_array_of_any_library_is_refused_with_its_own_cure(sim, make):
+    a, out = make(), np.zeros(2, np.float32)
+    calls = [library.sum, lambda a: kernels().scale[1, 2](a, out), lambda a: kernels().put[1, 1](out, a)]
+    for call in calls:
+        with pytest.raises(TypeError, match="would not see its mask") as error:
+            call(a)
+    assert library.sum(follow(error, a=a, value=np.float32(2))) == 3
+
+
+def test_what_only_looks_masked_is_not(sim):
+    @dataclass(frozen=True)
+    class Bits:
+        mask: int
+
+    class WithALabel(Labelled):
+        data = property(lambda self: np.zeros(2))
+
+        def __getattr__(self, name):
+            return np.ones(2) if name == "mask" else object.__getattribute__(self, name)
+
+    with pytest.raises(TypeError, match=r"np\.asarray\(a\)"):
+        library.sum(WithALabel())
+    x, out = np.float32([1, 2]).view(Gappy), np.zeros(1, np.float32)
+    x.mask = None
+    kernel_of("out[0] = x[1] + bits.mask", "out, x, bits")[1, 1](out, x, Bits(3))
+    assert out[0] == 5
+
+
+@dataclass(frozen=True)
+class Layer:
+    scales: object
+
+
+@pytest.mark.parametrize("name", ["numpy", "torch", "jax.numpy"])
+@pytest.mark.parametrize("wrap", [lambda a: (1, (a,)), lambda a: [a], lambda a: {"a": a}, Layer])
+def test_an_array_inside_a_compile_time_argument_is_refused(sim, name, wrap):
+    array = pytest.importorskip(name, reason=f"needs {name}").ones(2)
+    with pytest.raises(TypeError, match=r"for `value`.*a parameter of its own"):
+        kernels().put[1, 1](np.zeros(1), wrap(array))
 
 
 def test_jax_arrays_are_inputs_only(anywhere, jax):
@@ -136,9 +269,9 @@ def test_jax_arrays_are_inputs_only(anywhere, jax):
         jax.jit(lambda traced: k.scale[1, 4](traced, out))(x)
 
 
-@pytest.mark.parametrize("library", ["torch", "jax.numpy"])
-def test_their_dtypes_stand_for_ours(library):
-    theirs = pytest.importorskip(library, reason=f"needs {library}")
+@pytest.mark.parametrize("name", ["torch", "jax.numpy"])
+def test_their_dtypes_stand_for_ours(name):
+    theirs = pytest.importorskip(name, reason=f"needs {name}")
     body = """
         held = LocalArray(T, 1)
         held[0] = 257

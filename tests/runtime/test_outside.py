@@ -46,6 +46,55 @@ def test_nvcc_builds_an_exported_file_as_its_comment_says(tmp_path):
     assert b"launch_double" in (tmp_path / "double.o").read_bytes()
 
 
+LAUNCHES = {
+    "": True,
+    "args.out = at + 64": True,
+    "args.out = at + 60": False,
+    "args.x = at + 1028; args.x_stride0 = -8": False,
+    "args.x = at + 1020; args.x_stride0 = -8; args.x_shape1 = 4": True,
+    "args.x_shape0 = 0; args.x = at + 1024": True,
+    "args.out = at + 1025": False,
+    "args.out_shape0 = (1 << 28) - 1": True,
+    "args.out_shape0 = 1 << 28": False,
+    "args.x_shape0 = 1; args.x_stride0 = 1 << 28": False,
+    "args.out_shape0 = -1": False,
+    "args.n = -(1 << 30)": False,
+    "args.fault_record = nullptr": False,
+    "count = dim3(1 << 23, 2)": False,
+}
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
+def test_an_exported_launcher_refuses_what_its_code_was_not_compiled_for(tmp_path):
+    k = load(
+        "@cube\ndef pick(x: Tensor[f32, 2], out: Array[f32], n: int):\n    out[UNIT_POS] = x[n, UNIT_POS]"
+    )
+    k.pick.compile(cube_dim=64).save(source := tmp_path / "pick.cu")
+    cases = "".join(
+        f"""{{
+          Arguments args = valid;
+          dim3 count(0);  // nothing runs, so the addresses need no memory
+          {change};
+          std::printf("%d ", launch_pick(args, count) != cudaErrorInvalidValue);
+        }}"""
+        for change in LAUNCHES
+    )
+    main = f"""
+        #include <cstdio>
+        int main() {{
+          float* at = (float*)(1 << 20);
+          Arguments valid = {{}};
+          valid.x = at, valid.x_shape0 = valid.x_shape1 = valid.x_stride0 = 8;
+          valid.out = at + 1024, valid.out_shape0 = 64;
+          valid.fault_claim = (unsigned*)8, valid.fault_record = (unsigned long long*)16;
+          {cases}
+        }}"""
+    source.write_text(source.read_text() + main)
+    subprocess.run(["nvcc", "-std=c++20", "-arch=sm_80", source, "-o", tmp_path / "pick"], check=True)
+    accepted = subprocess.check_output(tmp_path / "pick", text=True).split()
+    assert {change: each == "1" for change, each in zip(LAUNCHES, accepted)} == LAUNCHES
+
+
 @needs_nvrtc
 def test_an_exported_cubin_names_the_kernel_and_its_python_source(tmp_path):
     compiled = kernels().scale.compile()

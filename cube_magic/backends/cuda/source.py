@@ -18,7 +18,7 @@ from cube_magic.backends.cuda.syntax import comment, identifiers
 from cube_magic.backends.cuda.writer import Line, Writer
 from cube_magic.diagnostics import CompileError, Span
 from cube_magic.ir import ops
-from cube_magic.ir.arguments import Role
+from cube_magic.ir.arguments import Field, Role
 from cube_magic.ir.hopper import require_hopper
 from cube_magic.ir.memory import ArrayParam, Buffer, Table
 from cube_magic.ir.nodes import Kernel, Op
@@ -37,6 +37,8 @@ class CudaSource:
     """For each line of the text, the user's code that it came from."""
     checks: tuple[Op, ...]
     """The `check` ops that the optimizer could not remove."""
+    members: dict[Field, str]
+    """The names in the `Arguments` struct."""
 
     def with_line_directives(self) -> str:
         """The same code, for a profiler: built with line information, it points at the user's Python."""
@@ -77,6 +79,7 @@ def generate(kernel: Kernel, target: Target, max_registers: int | None = None) -
         entry=entry,
         spans=tuple(line.span for line in lines),
         checks=tuple(op for op in kernel.walk() if op.kind is ops.CHECK),
+        members=plan.fields,
     )
 
 

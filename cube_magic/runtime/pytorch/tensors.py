@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch.autograd import forward_ad
 
-from cube_magic.ir.types import BF16
+from cube_magic.ir.types import BF16, SCALAR_OF_DTYPE
 from cube_magic.runtime.errors import ArgumentTypeError
 from cube_magic.runtime.views import View
 
@@ -70,7 +70,7 @@ def _numpy_dtype(dtype: Any) -> np.dtype[Any] | None:
     name = str(dtype).removeprefix("torch.")
     if name == "bfloat16":
         return BF16.dtype
-    return np.dtype(name) if name in np.sctypeDict and not dtype.is_complex else None
+    return np.dtype(name) if name in np.sctypeDict and np.dtype(name) in SCALAR_OF_DTYPE else None
 
 
 def _retyped(tensor: Any) -> str:
@@ -91,12 +91,12 @@ def _bytes_held(tensor: Any) -> int:
             return held
     except RuntimeError:  # PyTorch's way to say that there is none
         pass
-    if torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+    if isinstance(tensor, torch._subclasses.FakeTensor) or torch._is_functional_tensor(tensor):
+        cure = IN_A_CUSTOM_OP
+    elif torch._C._functorch.is_functorch_wrapped_tensor(tensor):
         cure = (
             "Under `torch.func`, launch from inside a `torch.autograd.Function` with a rule for the transform"
         )
-    elif isinstance(tensor, torch._subclasses.FakeTensor):
-        cure = IN_A_CUSTOM_OP
     else:
         cure = f"Pass a plain tensor, such as one that this {type(tensor).__name__} wraps"
     raise ArgumentTypeError(f"it has no memory of its own. {cure}")
