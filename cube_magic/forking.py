@@ -7,12 +7,17 @@ compiles, imports late or takes a lock runs under `deferred`, which any number o
 
 from __future__ import annotations
 
+import functools
+
 # Hooks run last registered first, and `logging` must not take its lock while ours waits for an import.
 import logging  # noqa: F401
 import os
 import threading
 from collections import Counter
 from contextlib import ContextDecorator
+from typing import TYPE_CHECKING, TypeVar
+
+T = TypeVar("T")
 
 _GIVE_WAY_SECONDS = 5.0
 """How long a thread stays out for a fork. Not for ever, since one that is inside may be waiting for it."""
@@ -83,3 +88,10 @@ class Lock:
     def __exit__(self, *exception: object) -> None:
         self._lock.release()
         deferred.__exit__()
+
+
+class cached_property(functools.cached_property[T]):
+    """For one that is computed outside `deferred`. Python's own takes its lock before it calls the function."""
+
+    if not TYPE_CHECKING:  # the types are the base's
+        __get__ = deferred(functools.cached_property.__get__)

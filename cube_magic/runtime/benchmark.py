@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import io
 import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import redirect_stdout
 from dataclasses import dataclass
 from typing import Any, cast
 
+from cube_magic import printing
 from cube_magic.runtime.arguments import Arguments
 from cube_magic.runtime.errors import ArgumentValueError
 from cube_magic.runtime.launcher import Launcher
@@ -78,10 +77,11 @@ def benchmark(launcher: Launcher, shape: Any, args: Sequence[Any], kwargs: Mappi
             program.run(request.cube_count, copies)
             return time.perf_counter() - start
 
-        with redirect_stdout(io.StringIO()):
-            return _sample(lambda count: [once() for _ in range(count)])
+        return _sample(lambda count: [once() for _ in range(count)])
 
-    times = request.run({"cuda": on_gpu, "vulkan": on_vulkan}.get(request.device.name, on_host), written=())
+    measure = {"cuda": on_gpu, "vulkan": on_vulkan}.get(request.device.name, on_host)
+    with printing.muted():
+        times = request.run(measure, written=())
     return Timing(times, request.device.description)
 
 

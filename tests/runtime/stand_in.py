@@ -40,6 +40,9 @@ class DeviceArray:
         self.data = SimpleNamespace(ptr=memory.ctypes.data, device_id=device)
         self.dtype, self.shape, self.strides = memory.dtype, memory.shape, memory.strides
 
+    def __len__(self):
+        return len(self.memory)
+
     def __getitem__(self, index):
         return DeviceArray(self.memory[index], self.data.device_id)
 

@@ -67,7 +67,7 @@ def test_numpy_arrays_keep_their_alignment_and_distance_and_only_outputs_come_ba
     kernels().reread[1, 1](whole[1:9], whole[6:], seen)
     a, b = (fake.launches[0].fields[Role.ADDRESS, name, 0] for name in "ab")
     assert (a % 16, b - a) == (whole[1:].ctypes.data % 16, 20)
-    assert copies[2:] == [whole[6:].ctypes.data, seen.ctypes.data]
+    assert len(copies) == 4 and (whole[6], seen[0]) == (7, 0)
 
 
 def test_device_arrays_go_on_the_current_stream_and_nothing_waits(fake):
@@ -144,7 +144,8 @@ def test_device_arrays_can_be_checked_and_simulated(fake):
     k.increment[1, 8](x)
     assert not k.increment.check[1, 4](x[::2]).findings
     k.increment.on("sim")[1, 8](x)
-    assert x.memory.tolist() == [4, 4, 6, 6, 8, 8, 10, 10] and len(fake.launches) == 1
+    assert x.memory.tolist() == [4, 4, 6, 6, 8, 8, 10, 10]
+    assert [launch.kernel.name for launch in fake.launches].count("increment") == 1
 
 
 def test_a_fault_is_raised_by_the_next_launch_which_does_not_run(fake):

@@ -10,8 +10,9 @@ import importlib
 import os
 import warnings
 from contextlib import suppress
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, cast
 
+from cube_magic import forking
 from cube_magic.runtime.devices import nvidia, vulkan
 from cube_magic.runtime.errors import BackendUnavailable, BackendWarning, without_our_frames
 from cube_magic.runtime.settings import backend_named
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
 class Program(Protocol):
     def run(self, cube_count: Dim3, arguments: Arguments) -> None:
-        """Runs the kernel, prints to `sys.stdout`, and raises its KernelFault.
+        """Runs the kernel, prints through `printing.write`, and raises its KernelFault.
 
         The count is not zero and the arguments are checked. Only `cuda` sees arrays in a GPU's memory.
         """
@@ -44,25 +45,34 @@ class Device(Protocol):
 
 gpus: dict[int, Gpu] = {}
 """Those that have been opened, by their CUDA number."""
+_others: dict[str, Device] = {}
+_opening = forking.Lock()
 
 
 def gpu(number: int | None) -> Gpu:
     """None stands for the calling thread's current GPU."""
     if number in gpus:
         return gpus[number]
-    from cube_magic.runtime.devices import cuda
+    with forking.deferred:
+        from cube_magic.runtime.devices import cuda
 
-    return cuda.open_device(number)
+        return cuda.open_device(number)
 
 
 def named(backend: str) -> Device:
-    return gpu(None) if backend == "cuda" else _open(backend)
+    return gpu(None) if backend == "cuda" else _others.get(backend) or _open(backend)
 
 
-@functools.cache
 def _open(backend: str) -> Device:
-    device: Device = importlib.import_module(f"{__name__}.{backend}").open_device()
-    return device
+    with _opening:
+        if backend not in _others:
+            _others[backend] = importlib.import_module(f"{__name__}.{backend}").open_device()
+        return _others[backend]
+
+
+def as_gpu(device: Device) -> Gpu | None:
+    """None for any but a CUDA device, whose launches alone can be pending or captured."""
+    return cast("Gpu", device) if device.name == "cuda" else None
 
 
 def default() -> Device:
@@ -71,6 +81,7 @@ def default() -> Device:
     return named(backend_named("CUBE_BACKEND", chosen) if chosen else best_backend())
 
 
+@forking.deferred
 def default_is_vulkan() -> bool:
     """Opens no device, and never fails for want of one."""
     if chosen := os.environ.get("CUBE_BACKEND"):
@@ -84,6 +95,7 @@ _INSTEAD = {"vulkan": "through Vulkan", "cpu": "on the CPU", "sim": "in the simu
 
 
 @functools.cache
+@forking.deferred
 def best_backend() -> str:
     """The fastest that works. A faster one that should have worked is warned of."""
     best, problems = "sim", []

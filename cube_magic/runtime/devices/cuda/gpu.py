@@ -22,11 +22,11 @@ from cube_magic.ir.records import read_fault
 from cube_magic.runtime.arguments import Arguments
 from cube_magic.runtime.compiled import CompiledKernel
 from cube_magic.runtime.devices import nvidia
-from cube_magic.runtime.devices.cuda import streams
+from cube_magic.runtime.devices.cuda import streams, transfers
 from cube_magic.runtime.devices.cuda.mailbox import Mailbox
 from cube_magic.runtime.devices.cuda.program import CudaProgram
-from cube_magic.runtime.errors import ArgumentTypeError, ArgumentValueError
-from cube_magic.runtime.mirror import HOST, Memory, Mirror
+from cube_magic.runtime.errors import ArgumentTypeError, ArgumentValueError, fail_at_exit
+from cube_magic.runtime.mirror import HOST, Memory, Mirror, bytes_of
 from cube_magic.targets import SHARED_WITHOUT_OPT_IN
 
 UNLOAD_BATCH = 32
@@ -89,7 +89,7 @@ class Gpu:
 
     def _unload_unused(self) -> None:
         with self._lock:
-            if len(self._unused) < UNLOAD_BATCH or streams.any_is_capturing(self.number):
+            if len(self._unused) < UNLOAD_BATCH or self.is_capturing():
                 return
             count = len(self._unused)
             runtime.deviceSynchronize()
@@ -99,9 +99,12 @@ class Gpu:
                 elif tag not in self.captured:
                     driver.moduleUnload(self._loaded.pop(tag)[0])
 
+    def is_capturing(self) -> bool:
+        return streams.any_is_capturing(self.number)
+
     def synchronize(self) -> None:
         with self.current():
-            if not streams.any_is_capturing(self.number):
+            if not self.is_capturing():
                 runtime.deviceSynchronize()
                 self.release_borrowed()
                 self.raise_earlier_fault()
@@ -131,6 +134,7 @@ class Gpu:
                 self.synchronize()
         except KernelFault as fault:
             print(f"{type(fault).__name__}: {fault}", file=sys.stderr)
+            fail_at_exit()
 
     @contextmanager
     def own_mailbox(self, kernel: Kernel, stream: int) -> Iterator[Mailbox]:
@@ -166,7 +170,7 @@ class Gpu:
 
     @contextmanager
     def on_host(self, arguments: Arguments, written: Collection[str]) -> Iterator[Arguments]:
-        """Copies of the device arrays, for a back end that cannot reach them. The written ones go back."""
+        """Copies of the device arrays, for a back end that cannot reach them. What it changes goes back."""
         mirror = Mirror({name: view for name, view in arguments.arrays.items() if view.gpu is not None}, HOST)
         with (
             self.current(),
@@ -176,16 +180,18 @@ class Gpu:
                 raise ArgumentValueError(
                     "only the `cuda` back end can run while a CUDA graph is being captured"
                 )
-            if any(original.has_gaps for original, _ in mirror.changed(written)):
-                runtime.deviceSynchronize()  # the gaps go back too, and another stream may be writing them
-            move = streams.mover(stream)
-            mirror.fill(move)
+            mirror.fill(streams.mover(stream))
             runtime.streamSynchronize(stream)
             self.raise_earlier_fault()
+            outputs = {
+                name: bytes_of([copy])
+                for name, copy in mirror.views.items()
+                if name in written and copy.nbytes
+            }
+            before = Mirror(outputs, HOST).fill().views
             yield arguments.with_arrays(mirror.views)
-            for original, copy in mirror.changed(written):
-                move(original.start, copy.start, copy.stop - copy.start)
-            runtime.streamSynchronize(stream)
+            for name, after in outputs.items():
+                transfers.send_changes(self, bytes_of([arguments.arrays[name]]), before[name], after)
 
 
 def _allocate(size: int) -> tuple[object, int]:

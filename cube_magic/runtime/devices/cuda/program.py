@@ -21,8 +21,8 @@ from cube_magic.runtime.arguments import Arguments, Number
 from cube_magic.runtime.devices import nvidia
 from cube_magic.runtime.devices.cuda import streams
 from cube_magic.runtime.devices.cuda.tiles import TilePacker
+from cube_magic.runtime.devices.cuda.transfers import Upload
 from cube_magic.runtime.errors import ArgumentValueError
-from cube_magic.runtime.mirror import HOST, Mirror
 from cube_magic.runtime.shapes import Dim3
 from cube_magic.runtime.views import View
 
@@ -119,14 +119,13 @@ class CudaProgram:
     def _run_and_wait(
         self, cube_count: Dim3, arguments: Arguments, on_host: dict[str, View], stream: int
     ) -> None:
-        mirror = Mirror(on_host, self.gpu.memory).fill(streams.mover(stream))
+        upload = Upload(self, on_host, stream)
         with self.reporting(stream) as reports:
-            self.enqueue(cube_count, arguments.with_arrays(mirror.views), reports, stream)
-            for original, copy in mirror.changed(self.written):
-                _download(original, copy, stream)
+            self.enqueue(cube_count, arguments.with_arrays(upload.views), reports, stream)
+            upload.take_back()
 
     @contextmanager
-    def reporting(self, stream: int, *, quiet: bool = False) -> Iterator[dict[Role, int]]:
+    def reporting(self, stream: int) -> Iterator[dict[Role, int]]:
         """Gives launches their fields for faults and text. Then it waits for them, prints, and raises."""
         with self.gpu.own_mailbox(self.kernel, stream) as mailbox:
             if not self._prints:
@@ -138,8 +137,7 @@ class CudaProgram:
             log = np.empty(PRINT_LOG_WORDS, np.uint64)
             streams.mover(stream)(log.ctypes.data, address, _PRINT_LOG_SIZE)
             runtime.streamSynchronize(stream)
-            if not quiet:
-                printing.write(read_print_log(self.kernel, log))
+            printing.write(read_print_log(self.kernel, log))
 
     def _capture(self, cube_count: Dim3, arguments: Arguments, on_host: dict[str, View], stream: int) -> None:
         if on_host:
@@ -154,16 +152,6 @@ class CudaProgram:
             )
         self.gpu.captured.add(self._tag)
         self.enqueue(cube_count, arguments, self.gpu.mailbox.fields(self._tag), stream)
-
-
-def _download(original: View, copy: View, stream: int) -> None:
-    """Changes the bytes of the array's elements, and none that lie between them."""
-    if not original.has_gaps:
-        streams.mover(stream)(original.start, copy.start, original.nbytes)
-        return
-    landed = Mirror({"": copy}, HOST).fill(streams.mover(stream))
-    runtime.streamSynchronize(stream)
-    np.copyto(original.numpy(), landed.views[""].numpy())
 
 
 _parameters = functools.cache(_Parameters)

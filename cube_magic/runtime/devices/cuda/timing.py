@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from cupy.cuda import runtime
 
 from cube_magic.runtime.arguments import Arguments
-from cube_magic.runtime.devices.cuda import streams
+from cube_magic.runtime.devices.cuda import streams, transfers
 from cube_magic.runtime.devices.cuda.program import CudaProgram
 from cube_magic.runtime.errors import ArgumentValueError
 from cube_magic.runtime.mirror import Mirror, at_risk
@@ -40,7 +40,9 @@ def stopwatch(
             )
         gpu.raise_earlier_fault(not_run=program.kernel.name)
         move = streams.mover(stream)
-        originals = arguments.with_arrays(Mirror(on_host, gpu.memory).fill(move).views)
+        runtime.streamSynchronize(stream)  # it may still be filling a host array
+        upload = transfers.Upload(program, on_host, stream)
+        originals = arguments.with_arrays(upload.views)
         scratch = Mirror(at_risk(originals.arrays, program.written), gpu.memory, _KEPT_ALIGNMENT)
         copies = originals.with_arrays(scratch.views)
         flush_size = _FLUSH_FACTOR * runtime.deviceGetAttribute(_L2_CACHE_SIZE, gpu.number)
@@ -49,7 +51,7 @@ def stopwatch(
         def run(count: int) -> list[float]:
             events = [(runtime.eventCreate(), runtime.eventCreate()) for _ in range(count)]
             try:
-                with program.reporting(stream, quiet=True) as reports:
+                with program.reporting(stream) as reports:
                     for start, stop in events:
                         scratch.fill(move)
                         runtime.memsetAsync(flush, 0, flush_size, stream)

@@ -13,13 +13,17 @@ from cube_magic.ir.types import SCALAR_OF_DTYPE, WIDEST_ACCESS
 from cube_magic.runtime import devices
 from cube_magic.runtime.arguments import Arguments
 from cube_magic.runtime.errors import ArgumentTypeError, ArgumentValueError, without_our_frames
-from cube_magic.runtime.views import View
+from cube_magic.runtime.views import Stretch, View, stretches
 
 if TYPE_CHECKING:
     from cube_magic.runtime.devices.vulkan.device import VulkanDevice
-    from cube_magic.runtime.devices.vulkan.queue import Bytes
+    from cube_magic.runtime.devices.vulkan.queue import Bytes, Queue
 
 _ON_HOST = "`.numpy()` copies it to the host, and `to_vulkan` copies it back"
+
+
+def _queue() -> Queue:
+    return cast("VulkanDevice", devices.named("vulkan")).queue
 
 
 class Resident:
@@ -30,7 +34,7 @@ class Resident:
     """
 
     def __init__(self, data: Bytes) -> None:
-        self.queue = queue = cast("VulkanDevice", devices.named("vulkan")).queue
+        self.queue = queue = _queue()
         queue.require_room(len(data), "the array")
         with queue.turn():
             self.buffer = queue.zeros(len(data))
@@ -39,13 +43,17 @@ class Resident:
         self.shadow = room[-room.ctypes.data % WIDEST_ACCESS :][: self.buffer.size]
         self.address: int = self.shadow.ctypes.data
 
+    def words(self, part: View | Stretch) -> slice:
+        """The bytes of the whole words that hold a part of it, which is what wgpu moves."""
+        return slice(part.start - part.start % 4 - self.address, part.stop + -part.stop % 4 - self.address)
+
     def read(self, view: View) -> NDArray[Any]:
         if view.start == view.stop:
             return view.numpy()
-        start, stop = view.start - view.start % 4, view.stop + -view.stop % 4
+        words = self.words(view)
         with self.queue.turn():
-            data = self.queue.read(self.buffer, start - self.address, stop - start)
-        return view.moved(data.ctypes.data - start, data).numpy()
+            data = self.queue.read(self.buffer, words.start, words.stop - words.start)
+        return view.moved(data.ctypes.data - self.address - words.start, data).numpy()
 
 
 class VulkanArray:
@@ -139,14 +147,22 @@ def to_vulkan(array: ArrayLike) -> VulkanArray:
 
 @contextmanager
 def on_host(arguments: Arguments, written: Collection[str]) -> Iterator[None]:
-    """For another back end: fills the addresses that stand for each array, and takes back what was written."""
-    residents = {
-        name: view.owner for name, view in arguments.arrays.items() if isinstance(view.owner, Resident)
-    }
-    for resident in set(residents.values()):
-        with resident.queue.turn():
-            resident.shadow[:] = resident.queue.read(resident.buffer)
-    yield
-    for resident in {residents[name] for name in written if name in residents}:
-        with resident.queue.turn():
-            resident.queue.upload(resident.buffer, resident.shadow)
+    """For another back end: fills the addresses that stand for each array, and takes back what was written.
+
+    All threads share those addresses and the buffer, so the device's turn is held throughout.
+    """
+    views = {name: view for name, view in arguments.arrays.items() if isinstance(view.owner, Resident)}
+    if not views:
+        yield
+        return
+    parts = [(cast(Resident, views[each.names[0]].owner), each) for each in stretches(views.items())]
+    queue = _queue()
+    with queue.turn():
+        for resident, stretch in parts:
+            words = resident.words(stretch)
+            resident.shadow[words] = queue.read(resident.buffer, words.start, words.stop - words.start)
+        yield
+        for resident, stretch in parts:
+            if any(name in written for name in stretch.names):
+                words = resident.words(stretch)
+                queue.upload(resident.buffer, resident.shadow[words], words.start)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import struct
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -12,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from cube_magic import printing
 from cube_magic.analysis.references import written_arrays
 from cube_magic.backends.spirv import generate
 from cube_magic.backends.spirv.adapter import Adapter
@@ -52,10 +52,10 @@ class VulkanProgram:
 
     def run(self, cube_count: Dim3, arguments: Arguments) -> None:
         with self.queue.turn():
-            staged, reports = Staged(self.queue, self.shader, arguments, self._tables), self._new_reports()
+            staged, reports = self._stage(arguments), self._new_reports()
             self.queue.submit(self._pipeline, self._dispatches(cube_count, staged, reports))
             self._read_reports(reports, arguments)
-            staged.copy_back(self._written)
+            staged.copy_back()
 
     @contextmanager
     def stopwatch(self, cube_count: Dim3, arguments: Arguments) -> Iterator[Callable[[int], list[float]]]:
@@ -64,7 +64,7 @@ class VulkanProgram:
         if "timestamp-query" not in queue.features:
             raise BackendUnavailable(f"{self.adapter.name} has no clock to time a kernel with")
         with queue.turn():
-            staged, reports = Staged(queue, self.shader, arguments, self._tables), self._new_reports()
+            staged, reports = self._stage(arguments), self._new_reports()
             scratch = {buffer: queue.zeros(buffer.size) for buffer in staged.written}
             staged.buffers = [scratch.get(buffer, buffer) for buffer in staged.buffers]
             dispatches = self._dispatches(cube_count, staged, reports)
@@ -77,10 +77,13 @@ class VulkanProgram:
 
             def run(count: int) -> list[float]:
                 times = [once() for _ in range(count)]
-                self._read_reports(reports, arguments, quiet=True)
+                self._read_reports(reports, arguments)
                 return times
 
             yield run
+
+    def _stage(self, arguments: Arguments) -> Staged:
+        return Staged(self.queue, self.shader, arguments, self._written, self._tables)
 
     def _new_reports(self) -> Any:
         return self.queue.zeros(4 * Report.LOG + 8 * records.PRINT_LOG_WORDS * self._prints)
@@ -101,10 +104,10 @@ class VulkanProgram:
             )
         return dispatches
 
-    def _read_reports(self, reports: Any, arguments: Arguments, *, quiet: bool = False) -> None:
+    def _read_reports(self, reports: Any, arguments: Arguments) -> None:
         kernel, words = self.kernel, self.queue.read(reports).view(np.uint32)
-        if self._prints and not quiet:
-            sys.stdout.write(records.read_print_log(kernel, words[Report.LOG :].view(np.uint64)))
+        if self._prints:
+            printing.write(records.read_print_log(kernel, words[Report.LOG :].view(np.uint64)))
         if words[Report.MISHAP]:
             problem, cure = _MISHAPS[Mishap(words[Report.MISHAP])]
             raise self.adapter.refusal(

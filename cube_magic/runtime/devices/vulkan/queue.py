@@ -84,9 +84,9 @@ class Queue:
                 words = np.pad(data[start:stop], (before, after)) if before or after else data[start:stop]
                 self.device.queue.write_buffer(buffer, at + start - before, words)
 
-    def upload(self, buffer: Any, data: Bytes) -> None:
+    def upload(self, buffer: Any, data: Bytes, at: int = 0) -> None:
         """A write that no launch may follow. wgpu keeps a copy of the data until the next submission."""
-        self.write(buffer, 0, data)
+        self.write(buffer, at, data)
         self.device.queue.submit([])
 
     def read(self, buffer: Any, at: int = 0, size: int | None = None) -> Bytes:
