@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import threading
 from dataclasses import fields, replace
-from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
+from cube_magic import forking
 from cube_magic.allocator.packing import Layout
 from cube_magic.analysis.references import written_arrays
 from cube_magic.diagnostics import Diagnostic
+from cube_magic.float_mode import in_default_mode
 from cube_magic.ir.hopper import TileMap, tile_maps
 from cube_magic.ir.printer import print_kernel
 from cube_magic.pipeline import Compiled, Options
@@ -36,11 +36,13 @@ class CompiledKernel:
         self.specialisation = result.specialisation
         self.ran_on: str | None = None
         """Where it last ran."""
+        self.last_used = 0
+        """By the clock of its kernel's variants."""
         self._variants = variants
         self._code = result.function.function.__code__
         self._programs: dict[Device, Program] = {}
         self._binaries: dict[Target, Binary] = {}
-        self._loading = threading.Lock()
+        self._loading = forking.Lock()
 
     @property
     def layout(self) -> Layout:
@@ -50,7 +52,7 @@ class CompiledKernel:
     def warnings(self) -> tuple[Diagnostic, ...]:
         return self.result.warnings
 
-    @cached_property
+    @forking.cached_property
     def advice(self) -> tuple[Advice, ...]:
         from cube_magic.advice import advise
 
@@ -74,12 +76,12 @@ class CompiledKernel:
         """Of one unit, on the architecture that it is compiled for. This needs NVRTC, and no GPU."""
         return self.binary(self.specialisation.target).registers
 
-    @cached_property
+    @forking.cached_property
     def written(self) -> frozenset[str]:
         """The names of the array parameters that it may write."""
         return frozenset(param.name for param in written_arrays(self.kernel))
 
-    @cached_property
+    @forking.cached_property
     def tile_maps(self) -> tuple[TileMap, ...]:
         return tile_maps(self.kernel)
 
@@ -94,9 +96,10 @@ class CompiledKernel:
     def require_fit(self) -> CompiledKernel:
         """Raises if it needs more shared memory than its architecture has, and else shows its warnings."""
         if not self.fits:
-            from cube_magic.advice import over_limit_error
+            with forking.deferred:
+                from cube_magic.advice import over_limit_error
 
-            error = over_limit_error(self.result)
+                error = over_limit_error(self.result)
             assert error is not None
             raise error
         self._variants.show_warnings(self.warnings)
@@ -115,10 +118,12 @@ class CompiledKernel:
         check_limits((1, 1, 1), new.cube_dim, new.target)
         return self._variants.get(new)
 
+    @forking.deferred
     def inspect(self) -> Inspection:
         from cube_magic.backends.cuda import nvrtc
         from cube_magic.inspector import inspect
 
+        @forking.deferred
         def build() -> Binary | None:
             target = self.specialisation.target
             return self.binary(target) if nvrtc.builds_for(target) else None
@@ -126,17 +131,22 @@ class CompiledKernel:
         return inspect(self.result, ran_on=self.ran_on, build=build)
 
     @without_our_frames
+    @forking.deferred
     def save(self, path: str | PathLike[str]) -> None:
         """Writes a standalone `.cu` file, or the `.cubin`, as the path's suffix says."""
         from cube_magic.runtime.export import save
 
         save(self, path)
 
+    @forking.deferred
+    @in_default_mode
     def cuda(self, target: Target) -> CudaSource:
         from cube_magic.backends.cuda import generate
 
         return generate(self.kernel, target, self.specialisation.options.max_registers)
 
+    @forking.deferred
+    @in_default_mode
     def binary(self, target: Target, source: CudaSource | None = None) -> Binary:
         """`source` saves generating the code again."""
         from cube_magic.backends.cuda.remarks import warnings_in
@@ -150,6 +160,10 @@ class CompiledKernel:
         return self._binaries[target]
 
     def program(self, device: Device) -> Program:
+        return self._programs.get(device) or self._load(device)
+
+    @in_default_mode
+    def _load(self, device: Device) -> Program:
         with self._loading:
             if device not in self._programs:
                 self._programs[device] = device.load(self)

@@ -5,13 +5,17 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
+from functools import partial
+from typing import TYPE_CHECKING, Any, overload
 
+from cube_magic import forking
 from cube_magic.diagnostics import SourceError
 from cube_magic.language.function import CubeFunction
 from cube_magic.runtime.errors import ArgumentTypeError, Refusal, without_our_frames
+from cube_magic.runtime.methods import KernelMethod
+from cube_magic.runtime.pytorch import dynamo
 from cube_magic.runtime.settings import Settings
+from cube_magic.runtime.subscripts import Launchable, Shaped
 
 if TYPE_CHECKING:
     from cube_magic.inspector import Inspection
@@ -22,41 +26,7 @@ if TYPE_CHECKING:
     from cube_magic.runtime.watch import Launch
     from cube_magic.simulator import Report
 
-R = TypeVar("R")
 _NO_SETTINGS = Settings()
-
-
-class Launchable(Generic[R]):
-    """Is called as a kernel is launched: `x[cube_count, cube_dim](*args)`."""
-
-    __iter__ = None
-
-    def __init__(self, spelled: str, call: Callable[..., R]) -> None:
-        self._spelled = spelled
-        self._call = call
-
-    def __getitem__(self, shape: Any) -> Callable[..., R]:
-        return without_our_frames(lambda *args, **kwargs: self._call(shape, args, kwargs))
-
-    def __call__(self, *args: Any, **options: Any) -> Launchable[R]:
-        """The same with options of its own."""
-        if args:
-            raise ArgumentTypeError(
-                f"give the launch's shape first: `{self._spelled}[cube_count, cube_dim](...)`"
-            )
-        return Launchable(self._spelled, partial(self._call, **options))
-
-
-class Shaped(partial[None]):
-    """`kernel[cube_count, cube_dim]`, which a call launches."""
-
-    def __getattr__(self, name: str) -> Any:
-        raise AttributeError(
-            f"a launch has no `.{name}`. The shape comes last, as in `kernel.check[cube_count, cube_dim](...)`"
-        )
-
-    def __repr__(self) -> str:
-        return "<a kernel that has not run: its arguments follow, as in kernel[cube_count, cube_dim](x, y)>"
 
 
 class Kernel(CubeFunction):
@@ -73,8 +43,14 @@ class Kernel(CubeFunction):
         """The kernel of which this is a copy with other options. They share their compiled variants."""
         self._copies: dict[Settings, Kernel] = original._copies if original else {settings: self}
 
+    @dynamo.graph_break
     def __getitem__(self, shape: Any) -> Callable[..., None]:
-        return Shaped(self._launch, shape)
+        shaped = Shaped(self._launch, shape)
+        shaped.owner = self
+        return shaped
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else KernelMethod(self, instance)
 
     def on(self, backend: str) -> Kernel:
         """This kernel on one back end: "cuda", "vulkan", "cpu" or "sim"."""
@@ -109,54 +85,55 @@ class Kernel(CubeFunction):
 
         `kernel.check(cubes=[0, 7])[...]` runs only those cubes, and `write=False` leaves the arrays alone.
         """
-        return Launchable(f"{self.name}.check", self.launcher.check)
+        return Launchable(self, "check", self.launcher.check)
 
     @property
+    @forking.deferred
     def benchmark(self) -> Launchable[Timing]:
         """`kernel.benchmark[cube_count, cube_dim](*args)` times the kernel, and leaves the arrays alone."""
         from cube_magic.runtime.benchmark import benchmark
 
-        return Launchable(f"{self.name}.benchmark", partial(benchmark, self.launcher))
+        return Launchable(self, "benchmark", partial(benchmark, self.launcher))
 
     @property
     def latest(self) -> Launch | None:
         """The last launch of this kernel, or of a copy with other options."""
         return self.variants.latest
 
-    def inspect(self) -> Inspection:
-        """The picture of the last launch, or else of what the annotations alone compile to."""
+    def inspect(self, /, *examples: Any) -> Inspection:
+        """The picture of the last launch, or else of what the annotations and `examples` compile to."""
         latest = self.latest
         if latest is None:
-            return replace(self.preview().inspect(), guessed=self.settings.cube_dim is None)
+            return replace(self.preview(*examples).inspect(), guessed=self.settings.cube_dim is None)
         if self is self.original and latest.compiled.is_current():
             return replace(latest.compiled.inspect(), report=latest.report)
         return latest.compiled.vary(**self.settings.given() | {"cube_dim": None}).inspect()
 
-    @cached_property
+    @forking.cached_property
     def variants(self) -> Variants:
         from cube_magic.runtime.variants import Variants
 
         return Variants(self) if self is self.original else self.original.variants
 
-    @cached_property
+    @forking.cached_property
     def launcher(self) -> Launcher:
         from cube_magic.runtime.launcher import Launcher
 
         return Launcher(self)
 
-    @cached_property
+    @forking.cached_property
     def _launch(self) -> Callable[..., None]:
         return self.launcher.shortcuts.launch
 
     def _with(self, settings: Settings) -> Kernel:
-        if settings not in self._copies:
-            self._copies[settings] = Kernel(self.function, settings, self.original)
-        return self._copies[settings]
+        known = self._copies.get(settings)
+        return known or self._copies.setdefault(settings, Kernel(self.function, settings, self.original))
 
     def __dir__(self) -> list[str]:
         """What docs/launching.md promises. The other attributes are for the package itself."""
         return ["benchmark", "check", "compile", "inspect", "name", "on", "options"]
 
+    @forking.deferred
     def __reduce__(self) -> str | tuple[Any, ...]:
         from cube_magic.runtime.pickling import reduce_kernel
 

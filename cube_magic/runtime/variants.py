@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import threading
+import itertools
 import warnings
-from collections import OrderedDict
 from collections.abc import Hashable, Iterable
 from typing import TYPE_CHECKING, Any
 
+from cube_magic import forking
 from cube_magic.diagnostics import Diagnostic
 from cube_magic.language.parameters import Comptime
 from cube_magic.language.snapshot import fingerprint
@@ -29,27 +29,38 @@ class Variants:
         """The fields of `latest`, which cost less to set."""
         self.dropped = 0
         """Counts the variants let go, so that whoever else holds some knows when to let go too."""
-        self._compiled: OrderedDict[Hashable, CompiledKernel] = OrderedDict()
+        self._compiled: dict[Hashable, CompiledKernel] = {}
+        self._clock = itertools.count()
         self._shown: set[tuple[str, int, str]] = set()
-        self._lock = threading.RLock()
+        self._lock = forking.Lock()
 
     @property
     def latest(self) -> Launch | None:
         return Launch(*self.last) if self.last else None
 
     def get(self, specialisation: Specialisation) -> CompiledKernel:
+        """Takes no lock for one that is current, so that a launch never waits for another thread's compile."""
         key = key_of(specialisation)
+        found = self._compiled.get(key)
+        if found is None or not found.is_current():
+            return self._compile(key, specialisation)
+        found.last_used = next(self._clock)
+        return found
+
+    def _compile(self, key: Hashable, specialisation: Specialisation) -> CompiledKernel:
         with self._lock:
-            found = self._compiled.get(key)
-            if found is None or not found.is_current():
-                self.dropped += found is not None
-                found = CompiledKernel(self, compile_kernel(self.kernel, specialisation))
-                self._compiled[key] = found
-            self._compiled.move_to_end(key)
-            if len(self._compiled) > MOST_VARIANTS:
-                self._compiled.popitem(last=False)
+            compiled = self._compiled
+            old = compiled.get(key)
+            if old is not None and old.is_current():
+                return old  # another thread was first
+            new = CompiledKernel(self, compile_kernel(self.kernel, specialisation))
+            new.last_used = next(self._clock)
+            compiled[key] = new
+            self.dropped += old is not None
+            if len(compiled) > MOST_VARIANTS:
+                del compiled[min(compiled.items(), key=lambda item: item[1].last_used)[0]]
                 self.dropped += 1
-            return found
+            return new
 
     def show_warnings(self, found: Iterable[Diagnostic]) -> None:
         """Each is shown once, however many variants have it."""
