@@ -17,28 +17,36 @@ import cloudpickle
 
 from cube_magic.language.source import name_origin, origin_of
 from cube_magic.language.types import spec_of
+from cube_magic.runtime.autotune import Tuned
 from cube_magic.runtime.kernel import Kernel
 from cube_magic.runtime.settings import Settings
 
 FORMAT = 1
+_CachedFunction = type(functools.cache(len))
 _classes: WeakKeyDictionary[type, str] = WeakKeyDictionary()
 
 
 def reduce_kernel(kernel: Kernel) -> str | tuple[Any, ...]:
     if kernel is not kernel.original:
         return _copy, (kernel.original, kernel.settings)
-    if _is_importable(kernel):
-        return kernel.function.__qualname__
+    return kernel.function.__qualname__ if _is_importable(kernel) else by_value(kernel)
+
+
+def by_value(kernel: object) -> tuple[Any, ...]:
+    """What `__reduce__` returns for a Kernel or a Tuned."""
     file = io.BytesIO()
     _Pickler(file).dump(kernel)
     return _load, (FORMAT, sys.version_info[:2], file.getvalue())
 
 
-def _is_importable(kernel: Kernel) -> bool:
-    name = kernel.function.__module__
+def _is_importable(value: Any) -> bool:
+    name = value.__module__
     if name == "__main__" or name in cloudpickle.list_registry_pickle_by_value():
         return False
-    return getattr(sys.modules.get(name), kernel.function.__qualname__, None) is kernel
+    found = sys.modules.get(name)
+    for part in getattr(value, "__qualname__", "").split("."):
+        found = getattr(found, part, None)
+    return found is value
 
 
 def _copy(original: Kernel, settings: Settings) -> Kernel:
@@ -46,15 +54,14 @@ def _copy(original: Kernel, settings: Settings) -> Kernel:
 
 
 @functools.lru_cache(maxsize=64)
-def _load(format: int, python: tuple[int, int], payload: bytes) -> Kernel:
+def _load(format: int, python: tuple[int, int], payload: bytes) -> Any:
     """A worker gets the same bytes with each task, and should compile once."""
     if (format, python) != (FORMAT, sys.version_info[:2]):
         raise pickle.UnpicklingError(
             f"this kernel was pickled by Python {python[0]}.{python[1]} in format {format}, "
             "and loads only on the same Python and a matching cube_magic"
         )
-    kernel: Kernel = pickle.loads(payload)
-    return kernel
+    return pickle.loads(payload)
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -70,6 +77,12 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             annotations = {name: a for name, a in value.annotations().items() if spec_of(a) is not None}
             state = (value.function, value.settings, annotations)
             return object.__new__, (Kernel,), state, None, None, _initialise
+        if isinstance(value, Tuned):
+            return value.__reduce__()
+        if isinstance(value, _CachedFunction) and not _is_importable(value):  # it would go by its name
+            return _cached, (value.__wrapped__, value.cache_parameters())
+        if isinstance(value, functools.cached_property):  # on Python 3.11 it holds a lock
+            return type(value), (value.func,), {"attrname": value.attrname}
         if isinstance(value, CodeType) and linecache.getlines(value.co_filename):
             make, arguments = self.dispatch_table[CodeType](value)
             text = self._texts.setdefault(value.co_filename, _Text(value.co_filename))
@@ -100,6 +113,11 @@ def _register(origin: str, text: str) -> str:
 
 def _code(filename: str, make: type[CodeType], arguments: tuple[Any, ...]) -> CodeType:
     return make(*arguments).replace(co_filename=filename)
+
+
+def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Callable[..., Any]:
+    cached: Callable[..., Any] = functools.lru_cache(**parameters)(function)
+    return cached
 
 
 def _fill_class(fill: Callable[[type, Any], None], kind: type, state: Any) -> None:

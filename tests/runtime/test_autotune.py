@@ -142,8 +142,8 @@ def test_a_record_that_was_saved_again_by_hand_is_searched_for_anew(timed, tmp_p
         return add.best
 
     launch()
-    (record,) = (path for path in tmp_path.rglob("*") if path.is_file())
-    record.write_bytes(resave(record.read_bytes()))
+    for record in tmp_path.glob("v1/*/*"):
+        record.write_bytes(resave(record.read_bytes()))
     assert launch() == {"TILE": 16} and len(timed) == 4
 
 
@@ -171,7 +171,7 @@ def test_check_runs_every_configuration_and_writes_once(timed):
 
 def test_check_finds_a_race_in_a_configuration_that_loses():
     racy = SOURCE.replace("CUBE_POS * TILE", "CUBE_POS * min(TILE, 16)")
-    add, x = autotune(TILE=[8, 32, 16])(load(racy).add), np.zeros(40, np.float32)
+    add, x = autotune(TILE=[8, 32, 16], may_differ=["x"])(load(racy).add), np.zeros(40, np.float32)
     add[cubes, 4](x)
     report = add.check[cubes, 4](x)
     assert add.best == {"TILE": 16} and {finding.kind for finding in report.findings} == {"race"}

@@ -1,6 +1,7 @@
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -114,3 +115,54 @@ def test_a_cells_kernel_runs_under_map_blocks_on_a_cluster_of_processes(tmp_path
         "    InteractiveShell.instance().run_cell(cell, store_history=True).raise_error()"
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, timeout=300)
+
+
+WRAPPED = """
+    import functools
+    __name__ = "__main__"
+
+    @functools.lru_cache(maxsize=8)
+    def fibonacci(n):
+        return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+    class Table:
+        @functools.cached_property
+        def unused(self):
+            return 0
+
+        @staticmethod
+        @functools.cache
+        def twice(n):
+            return 2 * n
+
+    def plus_one(value):
+        return value + 1
+
+    @autotune(then=[plus_one, lambda value: 1 + value], quiet=True)
+    @cube
+    def k(x: Array[f32], then: comptime):
+        x[UNIT_POS] = then(Table.twice(fibonacci(10)))
+"""
+
+
+def test_cached_helpers_and_tuned_functions_travel():
+    receiver = "import pickle, sys, numpy; pickle.load(sys.stdin.buffer)(x := numpy.zeros(1, 'f4')); print(x)"
+    payload = pickle.dumps(load(WRAPPED).k.on("sim")[1, 1])
+    assert subprocess.check_output([sys.executable, "-c", receiver], input=payload).strip() == b"[111.]"
+
+
+def test_a_kernel_pickles_with_its_shape_and_the_options_of_its_check(sim):
+    launch, check = pickle.loads(pickle.dumps([importable[1, 2], importable.check(write=False)[2, 4]]))
+    launch(x := np.zeros(4))
+    assert not check(x).findings and x.tolist() == [1, 1, 0, 0]
+
+
+@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="it holds the bytecode of Python 3.11")
+def test_pickles_of_the_first_release_load(sim):
+    """They are of `shift` in released/source.txt."""
+    released = Path(__file__).with_name("released") / "kernels-3.11.pickle"
+    kernel, on_sim, tuned, shaped = pickle.loads(released.read_bytes())
+    x = np.arange(4, dtype=np.float32)
+    for launch in (kernel[1, 4], on_sim[1, 4], tuned[2, 4], shaped):
+        launch(x)
+    assert x.tolist() == [404, 405, 406, 407] and repr(on_sim) == "<kernel shift backend=sim reuse=False>"

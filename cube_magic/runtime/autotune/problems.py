@@ -1,0 +1,95 @@
+"""Which launches share a winner, and which of those can trust it without another trial."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from bisect import bisect_left
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cube_magic.ir.types import WIDEST_ACCESS
+from cube_magic.language.parameters import Special
+from cube_magic.language.snapshot import fingerprint
+from cube_magic.runtime.autotune.space import Config, Space
+from cube_magic.runtime.binding import inferred_spec
+from cube_magic.runtime.devices import Device
+from cube_magic.runtime.libraries import view_of
+from cube_magic.runtime.shapes import cube_dim_of
+
+_ROUNDEST = 1 << 12
+"""Stands for the powers of two that the source spells out."""
+_MOST_FACTORS = 3
+
+
+class Problem(NamedTuple):
+    bucket: tuple[Hashable, ...]
+    """What decides speed: sizes count by their powers of two. Its `repr` is in the keys of the disk cache."""
+    fit: tuple[Hashable, ...]
+    """What decides whether a configuration can take the arrays and covers them."""
+
+
+def sizes_in(config: Config) -> list[int]:
+    values = (part for value in config.values() for part in (value if isinstance(value, tuple) else (value,)))
+    return [int(value) for value in values if isinstance(value, int | np.integer) and value > 1]
+
+
+class Classifier:
+    def __init__(self, configs: list[Config]) -> None:
+        tiles = {
+            math.prod(factors)
+            for config in configs
+            for count in range(_MOST_FACTORS)
+            for factors in itertools.combinations(sizes_in(config), count + 1)
+        }
+        self._fit_of = functools.lru_cache(1024)(
+            functools.partial(_fit, sorted(tiles), math.lcm(_ROUNDEST, *tiles))
+        )
+
+    def classify(self, space: Space, shape: Any, arguments: Mapping[str, Any]) -> tuple[Problem, Device]:
+        launcher = space.kernel.launcher.steered()
+        parts = shape if isinstance(shape, tuple) else (shape,)
+        fixed_size = "cube_dim" not in space.tuned and not any(map(callable, parts[1:]))
+        bucket: list[Any] = [*map(cube_dim_of, parts[1:2])] if fixed_size else []
+        units = math.prod(bucket[0]) if bucket else 1
+        fit: list[Hashable] = [_text_of(part) for part in parts if callable(part)]
+        views = []
+        for name, value in sorted(arguments.items()):
+            if name in space.comptime:
+                bucket.append((name, fingerprint(value)))
+            elif view := view_of(value):
+                views.append(view)
+                packed = view.strides[-1:] == (view.dtype.itemsize,)
+                bucket.append((name, view.dtype, packed, *map(int.bit_length, view.shape)))
+                fit += (
+                    math.gcd(WIDEST_ACCESS, view.address, *view.strides[:-1]),
+                    self._fit_of(view.shape, units),
+                )
+            elif inferred_spec(value) is Special.COMPTIME:
+                bucket.append((name, fingerprint(value)))
+            else:
+                bucket.append((name, value.bit_length() if isinstance(value, int) else type(value).__name__))
+                if isinstance(value, int | np.integer):
+                    fit.append(self._fit_of((int(value),), units))
+        device = launcher.device(views)
+        return Problem((device.description, launcher.kernel.settings, *bucket), tuple(fit)), device
+
+
+def _fit(tiles: list[int], multiple: int, sizes: tuple[int, ...], units: int) -> Hashable:
+    """Sizes are alike if the same tiles divide them and the same ones hold them, times the cube's size or not.
+
+    So there are few kinds, however many lengths a program goes through.
+    """
+    return tuple(
+        (math.gcd(size, multiple * units), bisect_left(tiles, size), bisect_left(tiles, -(-size // units)))
+        for size in sizes
+    )
+
+
+def _text_of(function: Any) -> Hashable:
+    """Another way to count cubes may leave some out."""
+    code = getattr(function, "__code__", None)
+    return (code.co_code, code.co_names, code.co_consts) if code else None

@@ -1,0 +1,107 @@
+"""A kernel's configurations, and the launch that each stands for."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping, Sequence
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+from cube_magic.language.parameters import Special
+from cube_magic.runtime.errors import ArgumentTypeError, ArgumentValueError
+from cube_magic.runtime.kernel import Kernel
+
+if TYPE_CHECKING:
+    from cube_magic.runtime.benchmark import Timing
+    from cube_magic.runtime.devices import Device
+    from cube_magic.runtime.launcher import Request
+
+Config = dict[str, Any]
+_OPTIONS = ("max_registers", "reuse")
+"""Those that cannot change a result."""
+
+
+class Configured:
+    """A launch of the plain kernel."""
+
+    def __init__(
+        self, config: Config, kernel: Kernel, shape: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> None:
+        self.config = config
+        self.kernel = kernel
+        self.shape = shape
+        self.args = args
+        self.kwargs = kwargs
+
+    @property
+    def has_no_cubes(self) -> bool:
+        count = self.shape[0] if isinstance(self.shape, tuple) and self.shape else self.shape
+        return 0 in (count if isinstance(count, tuple | list) else (count,))
+
+    def benchmark(self) -> Timing:
+        return self.kernel.benchmark[self.shape](*self.args, **self.kwargs)
+
+    def request(self, device: Device | None = None) -> Request:
+        return self.kernel.launcher.steered().request(self.shape, self.args, self.kwargs, device)
+
+    def require_fit(self, device: Device | None = None) -> None:
+        """Raises what the launch would before it runs, with the advice that is too dear to work out for each."""
+        self.kernel.launcher.compile(self.request(device))
+
+
+class _Names(SimpleNamespace):
+    """A configuration and the launch's arguments: `c.TILE`, or as in Triton `c["TILE"]`."""
+
+    def __getitem__(self, name: str) -> Any:
+        return vars(self)[name]
+
+
+class Space:
+    def __init__(self, kernel: Kernel, configs: list[Config], may_differ: tuple[str, ...]) -> None:
+        self.kernel = kernel
+        self.configs = configs
+        self.may_differ = may_differ
+        self.comptime = {p.name for p in kernel.parameters if p.spec is Special.COMPTIME}
+        self.tuned = {name for config in configs for name in config}
+        for name in sorted(self.tuned - self.comptime - {"cube_dim", *_OPTIONS}):
+            raise ArgumentTypeError(
+                f"cannot tune `{name}`: it must be a `comptime` parameter of `{kernel.name}`, "
+                f"or one of cube_dim, {', '.join(_OPTIONS)}"
+            )
+        if len({"cube_dim" in config for config in configs}) > 1:
+            raise ArgumentValueError("either every configuration has a `cube_dim`, or none has")
+        parameters = kernel.signature.parameters
+        for name in may_differ:
+            if name not in parameters:
+                raise ArgumentValueError(
+                    f"`may_differ` takes names of parameters, and `{kernel.name}` has no {name!r}"
+                )
+        self._positional = [
+            name for name, p in parameters.items() if p.kind is not p.KEYWORD_ONLY and name not in self.tuned
+        ]
+        self._positional_only = [name for name, p in parameters.items() if p.kind is p.POSITIONAL_ONLY]
+        self._defaults = {name: p.default for name, p in parameters.items() if p.default is not p.empty}
+
+    def by_name(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        arguments = dict(zip(self._positional, args), **kwargs)
+        if len(arguments) < len(args) + len(kwargs) or not self.tuned.isdisjoint(kwargs):
+            raise ArgumentTypeError(
+                f"`{self.kernel.name}` takes ({', '.join(self._positional)}), each once, and tunes "
+                f"{', '.join(sorted(self.tuned))}. To choose those yourself, launch its `.kernel`"
+            )
+        return arguments
+
+    def configured(self, config: Config, shape: Any, arguments: dict[str, Any]) -> Configured:
+        kwargs = self._defaults | arguments
+        names = _Names(**kwargs | config)
+        if "cube_dim" in config:
+            shape = (shape, config["cube_dim"])
+        if isinstance(shape, tuple):
+            shape = tuple(part(names) if callable(part) else part for part in shape)
+        elif callable(shape):
+            shape = shape(names)
+        options = {name: config[name] for name in _OPTIONS if name in config and name not in self.comptime}
+        kernel = self.kernel.options(**options) if options else self.kernel
+        kwargs |= {name: config[name] for name in config if name in self.comptime}
+        args = tuple(map(kwargs.pop, itertools.takewhile(kwargs.__contains__, self._positional_only)))
+        return Configured(config, kernel, shape, args, kwargs)
