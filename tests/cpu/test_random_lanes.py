@@ -89,7 +89,8 @@ RANGES = [
 
 
 class Writer:
-    def __init__(self, seed):
+    def __init__(self, seed, locks):
+        self.locks = locks
         self.random = random.Random(seed)
         self.loops = 0
 
@@ -120,6 +121,8 @@ class Writer:
 
     def statement(self, depth, uniform, jumps):
         name, pick = self.random.choice(NAMES), self.random.random()
+        if self.locks and self.random.random() < 0.25:
+            return self.locked(name, None if uniform else self.random.choice(jumps))
         if depth == 0 or pick < 0.4:
             simple = [f"{name} = {{e}}"] * 4 + [f"{name} += {{k}}", "own[{e} & 7] = {e}", "mine[4] += {e}"]
             return [self.fill(self.random.choice(simple), 3)]
@@ -142,6 +145,13 @@ class Writer:
             ]
         return [f"{i} = 0", self.fill(f"while {i} < 3 and {{c}}:", 2), f"    {i} += 1", *body]
 
+    def locked(self, name, jump):
+        """Lanes get through one at a time, and some jump away."""
+        unlock = "atomic_store(lock[0], 0)"
+        leaving = [f"if ({name} + UNIT_POS) % 3 == 0:", f"    {unlock}", f"    {jump}"] if jump else []
+        taking = ["while atomic_compare_exchange(lock[0], 0, 1) != 0:", "    pass", "fence()"]
+        return [*taking, f"{name} = {name} * 3 + data[n]", *leaving, unlock]
+
     def kernel(self):
         head = [
             "mine, own = out[CUBE_POS, UNIT_POS], LocalArray(i32, 8)",
@@ -153,18 +163,21 @@ class Writer:
         body = [line for _ in range(2) for line in self.block(3, uniform=True, jumps=["return"])]
         tail = [f"mine[{at}] = {name}" for at, name in enumerate(NAMES)]
         lines = [*("    " + line for line in head), *body, *("    " + line for line in tail)]
-        return "\n".join(["@cube", "def kernel(out, data, other, n: int, wide: int):", *lines])
+        return "\n".join(["@cube", "def kernel(out, data, other, lock, n: int, wide: int):", *lines])
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("seed", SEEDS)
-def test_agrees_with_the_simulator(seed):
-    source = Writer(seed).kernel()
+@pytest.mark.parametrize("locks", [False, True])
+def test_agrees_with_the_simulator(seed, locks):
+    source = Writer(seed, locks).kernel()
     kernel, cube_dim = load(source).kernel, CUBE_DIMS[seed % len(CUBE_DIMS)]
     data, other = np.random.default_rng(seed).integers(-40, 40, (2, 1024), np.int32)
     outputs = np.zeros((2, 3, np.prod(cube_dim), 5), np.int32)
-    for backend, out in zip(("sim", "cpu"), outputs):
-        kernel.on(backend)[3, cube_dim](out, data, other, 18 + seed % 7, (seed % 5 == 0) << 40)
+    # The simulator is slow at a lock, and this one changes no result.
+    unlocked = load(source.replace("atomic_compare_exchange(lock[0], 0, 1) != 0", "n < 0")).kernel
+    for each, out in zip((unlocked.on("sim"), kernel.on("cpu")), outputs):
+        each[3, cube_dim](out, data, other, np.zeros(1, np.int32), 18 + seed % 7, (seed % 5 == 0) << 40)
     np.testing.assert_array_equal(outputs[1], outputs[0], source)
 
     # The disk cache takes the IR's text to say all that the code depends on.

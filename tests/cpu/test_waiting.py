@@ -61,6 +61,61 @@ def test_every_unit_takes_one_lock_in_turn(units):
     assert (out == (u + 200 + 900 * skipped)[::-1]).all()
 
 
+@pytest.mark.parametrize("units", [2, 32, 70])
+@pytest.mark.parametrize("unlock", ["atomic_store(state[0], 0)", "fence(); state[0] = 0"])
+def test_the_holders_of_a_lock_meet_again_for_a_plane_op(units, unlock):
+    kernel = load(f"""
+        @cube
+        def kernel(state: Array[i32], out: Array[i32], n: int):
+            for _ in range(n):
+                while atomic_compare_exchange(state[0], 0, 1) != 0:
+                    pass
+                fence()
+                ticket = state[1]
+                state[1] = ticket + 1
+                {unlock}
+                total = plane_sum(ticket)
+                if plane_elect():
+                    atomic_add(out[0], total)
+                    atomic_add(out[1], 1)
+    """).kernel
+    state, out = np.zeros((2, 2), np.int32)
+    kernel[3, units](state, out, 5)
+    assert out.tolist() == [sum(range(15 * units)), 15 * -(-units // 32)]
+
+
+def test_a_lane_may_wait_for_one_in_another_arm_that_has_a_plane_op():
+    kernel = load("""
+        @cube
+        def kernel(flags: Array[i32], out: Array[i32]):
+            if UNIT_POS < 8:
+                while (seen := atomic_load(flags[0])) == 0:
+                    pass
+                atomic_store(flags[1], plane_sum(seen))
+            else:
+                atomic_store(flags[0], plane_sum(1))
+                while (seen := atomic_load(flags[1])) == 0:
+                    pass
+            out[UNIT_POS] = plane_sum(seen)
+    """).kernel
+    kernel[1, 32](np.zeros(2, np.int32), out := np.zeros(32, np.int32))
+    assert (out == 8 * 24 + 24 * 8 * 24).all()
+
+
+def test_what_a_plane_op_gave_before_a_lock_stays_as_it_was():
+    kernel = load("""
+        @cube
+        def kernel(lock: Array[i32], out: Tensor[u64, 2]):
+            leads, lanes = plane_elect(), plane_ballot(True)
+            while atomic_exchange(lock[0], 1) != 0:
+                pass
+            atomic_store(lock[0], 0)
+            out[0, UNIT_POS], out[1, UNIT_POS] = u64(leads), u64(lanes)
+    """).kernel
+    kernel[1, 8](np.zeros(1, np.int32), out := np.zeros((2, 8), np.uint64))
+    assert out.tolist() == [[1] + [0] * 7, [255] * 8]
+
+
 def test_lanes_that_spun_for_long_still_meet_for_a_plane_op():
     kernel = load("""
         @cube

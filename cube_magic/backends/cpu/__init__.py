@@ -17,9 +17,10 @@ from cube_magic.backends.cpu.emitter import Emitter, Rule
 from cube_magic.backends.cpu.forms import LANES
 from cube_magic.backends.cpu.llvm import Module
 from cube_magic.backends.cpu.locals import Locals
-from cube_magic.backends.cpu.pacing import Waits
+from cube_magic.backends.cpu.pacing import Waits, may_spin
 from cube_magic.backends.cpu.plane import Lanes, held_as
 from cube_magic.backends.cpu.schedule import Schedule
+from cube_magic.backends.cpu.sections import add_sections
 from cube_magic.backends.lowering.copies import ASYNCHRONOUS, copy_at_once
 from cube_magic.diagnostics import CompileError
 from cube_magic.ir import ops
@@ -62,11 +63,13 @@ def generate(kernel: Kernel, *, converts_f16: bool = False) -> CpuSource:
             raise CompileError(
                 op.span, f"`{op.kind}` does not run on the CPU", 'Launch it with `.on("sim")`.'
             )
-    if any(op.kind in ASYNCHRONOUS for op in kernel.walk()):
+    sections: frozenset[Op] = frozenset()
+    if any(op.kind in ASYNCHRONOUS or may_spin(op) for op in kernel.walk()):
         kernel = kernel.copy()
         copy_at_once(kernel)
+        sections = add_sections(kernel)
     module, locals = Module(converts_f16=converts_f16), Locals.of(kernel)
-    divergence = Divergence(kernel)
+    divergence = Divergence(kernel, sections)
     schedule = Schedule(module, kernel, locals.plane_bytes, Waits.of(kernel, divergence))
     Control(Emitter(kernel, divergence, schedule, locals, RULES)).region(kernel.body)
     frame_bytes = schedule.close()

@@ -18,6 +18,7 @@ from cube_magic.backends.cpu.launch import Word
 from cube_magic.backends.cpu.llvm import INT32, Block, Reg, Variable, zero
 from cube_magic.backends.cpu.pacing import is_short
 from cube_magic.backends.cpu.plane import Lanes, held_as, part_types
+from cube_magic.backends.cpu.sections import exits
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import Op, Region, Value
 from cube_magic.ir.types import BOOL
@@ -34,19 +35,19 @@ class Cell:
     def __init__(self, e: Emitter, value: Value) -> None:
         self._e = e
         self._type, self._form = held_as(value.type), e.divergence.form(value)
-        self._variables = [e.f.variable(type) for type in part_types(self._type, self._form)]
+        self.variables = [e.f.variable(type) for type in part_types(self._type, self._form)]
 
     def get(self) -> Lanes:
-        return Lanes(self._type, self._form, tuple(map(self._e.f.get, self._variables)))
+        return Lanes(self._type, self._form, tuple(map(self._e.f.get, self.variables)))
 
     def set(self, value: Lanes, only: Reg | None = None) -> None:
         e = self._e
-        for variable, part in zip(self._variables, e.parts(value, self._form)):
+        for variable, part in zip(self.variables, e.parts(value, self._form)):
             e.f.set(variable, e.blend(only, part, e.f.get(variable)) if only else part)
 
     def clear(self) -> None:
         """So that what it last held is not kept alive."""
-        for variable in self._variables:
+        for variable in self.variables:
             self._e.f.set(variable, zero(variable.holds))
 
 
@@ -82,16 +83,48 @@ class Gate:
         self.deliver(self._e.mask, values, first=first)
         self._e.f.jump(self._e.idle if self.join.divergent else self.block)
 
+    @property
+    def variables(self) -> list[Variable]:
+        """All that jumps leave here."""
+        held = [variable for cell in self.cells for variable in cell.variables]
+        return [*held, self._arrived] if self._arrived else held
+
     def open(self) -> None:
         """Goes on with the lanes that arrived."""
         e = self._e
-        e.f.start(self.block)
         e.mask = e.f.get(self._arrived) if self._arrived else self._mask
         if self._arrived and self.join.divergent:
             e.f.leave_if(e.none(e.mask), e.idle)
 
     def values(self) -> list[Lanes]:
         return [cell.get() for cell in self.cells]
+
+
+class Reunion:
+    """The end of a section. Each strand leaves there its lanes of those that entered, and the last takes all."""
+
+    def __init__(self, e: Emitter) -> None:
+        self._e = e
+        self._entered = e.mask
+        self._waiting = e.schedule.common_to_the_plane(INT32)
+        e.f.store(zero(INT32), self._waiting)
+
+    def meet(self, variables: Sequence[Variable]) -> None:
+        """The frames of those strands differ only in `variables`, which are varying."""
+        e, f, schedule = self._e, self._e.f, self._e.schedule
+        lanes = schedule.lanes
+        own = f.op("and", lanes, self._entered)
+        with f.when(f.op("and", e.any(own), f.compare("ne", own, self._entered)), likely=False):
+            waiting = f.load(INT32, self._waiting)
+            for variable in variables:
+                left = schedule.common_to_the_plane(variable.holds)
+                merged = e.blend(waiting, f.load(variable.holds, left), f.get(variable))
+                f.store(merged, left)
+                f.set(variable, merged)
+            here = f.op("or", waiting, own)
+            f.store(here, self._waiting)
+            is_last = f.compare("eq", here, self._entered)
+            schedule.set_lanes(f.select(is_last, f.op("or", lanes, here), f.op("xor", lanes, own)))
 
 
 class Control:
@@ -116,10 +149,19 @@ class Control:
     @contextmanager
     def _gate(self, op: Op, join: Join, cells: Sequence[Cell] | None = None) -> Iterator[Gate]:
         gate = self._gates[join] = Gate(self._e, join, cells)
+        reunion = Reunion(self._e) if join.ends_section else None
         with self._idling(gate.block if join.divergent else self._e.idle):
             yield gate
+        self._e.f.start(gate.block)
+        if reunion:
+            reunion.meet([variable for each in self._gates_out_of(op) for variable in each.variables])
         gate.open()
         self._drop_split_lanes(op)
+
+    def _gates_out_of(self, block: Op) -> list[Gate]:
+        divergence = self._e.divergence
+        joins = dict.fromkeys([divergence.ends[block], *(divergence.target(j, None) for j in exits(block))])
+        return [self._gates[join] for join in joins if join]
 
     def _drop_split_lanes(self, op: Op) -> None:
         """A mask from before a split also holds lanes of another strand."""
@@ -206,13 +248,11 @@ class Control:
     def _pace(self, loop: Op, passes: Variable) -> None:
         """Between two passes. A `while` loop looks for an interrupt at its own `poll`."""
         e, f, schedule = self._e, self._e.f, self._e.schedule
-        if loop in schedule.waits.splitting:
+        if loop in schedule.waits.spinning:
             made = f.intrinsic("umin", f.op("add", f.get(passes), 1), _PATIENCE)
             f.set(passes, made)
             schedule.let_others_run(f.select(f.compare("eq", made, _PATIENCE), e.mask, schedule.lanes))
             self._drop_split_lanes(loop)
-        elif loop in schedule.waits.spinning:
-            schedule.let_others_run()
         elif loop in schedule.waits.striding:
             made = f.op("add", f.get(passes), 1)
             f.set(passes, made)

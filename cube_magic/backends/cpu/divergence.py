@@ -7,7 +7,7 @@ times.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from cube_magic.backends.cpu import forms
@@ -30,13 +30,15 @@ class Join:
 
     values: Sequence[Value]
     ends_loop: bool = False
+    ends_section: bool = False
+    """Lanes may be split at a spin before it, and so run each op there at different times. See sections.py."""
     divergent: bool = False
     """Lanes that set out together may arrive apart, so a jump leaves its lanes to wait for the rest."""
     leaky: bool = False
     """Some lanes may arrive while others jump past it."""
     jumps: set[Op] = field(default_factory=set)
     repeats: bool = False
-    """A jump comes from within a loop."""
+    """A jump comes from within a loop or a section."""
 
     @property
     def merges(self) -> bool:
@@ -56,7 +58,7 @@ def position_steps(cube_dim: Sequence[int], axis: int) -> list[tuple[ops.OpDef, 
 class Divergence:
     """Starts from the hope that nothing diverges, and walks the kernel until no fact changes."""
 
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: Kernel, sections: Collection[Op] = ()) -> None:
         self._cube_dim = kernel.cube_dim
         self._forms: dict[Value, Form] = {}
         self._open: list[Join] = []
@@ -64,7 +66,9 @@ class Divergence:
         self.passes: dict[Op, Join] = {}
         for op in kernel.walk():
             if op.regions:
-                self.ends[op] = Join(op.results, ends_loop=op.kind in ops.LOOPS)
+                self.ends[op] = Join(
+                    op.results, op.kind in ops.LOOPS, op in sections, divergent=op in sections
+                )
             if op.kind in ops.LOOPS:
                 self.passes[op] = Join(op.carried)
         self._changed = True
@@ -137,7 +141,7 @@ class Divergence:
         apart = repeats = False
         for join in reversed(self._open):
             apart |= join.divergent
-            repeats |= join.ends_loop
+            repeats |= join.ends_loop or join.ends_section
             if apart:
                 self._mark(join, "divergent" if join is target else "leaky")
             if join is target:

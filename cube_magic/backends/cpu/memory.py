@@ -157,7 +157,7 @@ def _anywhere(e: Plane) -> Reg:
 def _declare_local(e: Emitter, op: Op) -> Lanes:
     start = e.locals.offsets[op.attr] * (LANES if e.locals.interleaved else 1)
     size = e.locals.scalar_sizes[op.attr]
-    declared_once = not e.loop_depth and not e.schedule.waits.splitting
+    declared_once = not e.loop_depth and not e.schedule.waits.spinning
     if e.locals.interleaved and (e.mask == EVERY_LANE or declared_once):
         e.f.fill_zeros(e.f.offset(e.schedule.locals, start), op.attr.size * LANES)
     elif op.attr.size:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from cube_magic.backends.cpu.divergence import Divergence
@@ -13,7 +14,6 @@ from cube_magic.ir.types import Space
 
 _SHORT = 1 << 14
 _OF_LOOPS_THAT_WAIT = ops.ATOMICS - {ops.ATOMIC_STORE} | {ops.FENCE}
-_OF_WHOLE_PLANES = ops.PLANE_OPS | ops.MATRIX_OPS
 
 
 def work(region: Region) -> float:
@@ -50,9 +50,7 @@ def is_short(loop: Op) -> bool:
 class Waits:
     barriers: bool
     spinning: frozenset[Op]
-    """Loops that may wait for another unit, and so let the other planes run."""
-    splitting: frozenset[Op]
-    """Those that may also let other lanes of their own plane go ahead for good: no plane or matrix op follows."""
+    """Loops that may wait for another unit, and so let the other planes run, and the other lanes of their own."""
     around_splits: frozenset[Op]
     """These, and the ops that hold them."""
     striding: frozenset[Op]
@@ -65,14 +63,10 @@ class Waits:
     @staticmethod
     def of(kernel: Kernel, divergence: Divergence) -> Waits:
         every_op = list(kernel.walk())
-        spinning = frozenset(filter(_may_spin, every_op))
-        splitting = spinning - _before_plane_ops(every_op) if spinning else spinning
-        holders = (
-            op for op in every_op if splitting and any(not splitting.isdisjoint(r.walk()) for r in op.regions)
-        )
+        spinning = frozenset(filter(may_spin, every_op))
         barriers = any(op.kind is ops.BARRIER for op in every_op)
         striding = frozenset(op for op in every_op if kernel.units > LANES and _strides(op, divergence))
-        return Waits(barriers, spinning, splitting, splitting.union(holders), striding)
+        return Waits(barriers, spinning, frozenset(holders(kernel, spinning)), striding)
 
 
 def _strides(op: Op, divergence: Divergence) -> bool:
@@ -91,7 +85,7 @@ def _strides(op: Op, divergence: Divergence) -> bool:
     return not in_step and any(access.operands[1] in moving for access in accesses)
 
 
-def _may_spin(op: Op) -> bool:
+def may_spin(op: Op) -> bool:
     """A `while` loop can see what another unit does meanwhile only through an atomic or a fence."""
     if op.kind is not ops.LOOP:
         return False
@@ -100,10 +94,10 @@ def _may_spin(op: Op) -> bool:
     return any(inner.kind in _OF_LOOPS_THAT_WAIT and used.issuperset(inner.results) for inner in body)
 
 
-def _before_plane_ops(every_op: list[Op]) -> set[Op]:
-    last = max((at for at, op in enumerate(every_op) if op.kind in _OF_WHOLE_PLANES), default=0)
-    before = set(every_op[:last])
-    for op in every_op[:last]:
-        if op.kind in ops.LOOPS and every_op[last] in (body := set(op.regions[0].walk())):
-            return before | body
-    return before
+def holders(kernel: Kernel, some: Iterable[Op]) -> set[Op]:
+    """Those ops, and the ops that hold one."""
+    found = set(some)
+    for op in reversed(list(kernel.walk())):
+        if any(not found.isdisjoint(region.ops) for region in op.regions):
+            found.add(op)
+    return found

@@ -7,7 +7,7 @@ is misused can hang.
 A strand that spins or strides pauses too, to let the others run; meanwhile those at a barrier stay there. If
 it keeps spinning it may be waiting for its own other lanes, as at a lock. Those are then split off as a new
 strand, with a copy of the frame: both resume at the same place, and each drops the other's lanes from every
-mask that it restores.
+mask that it restores. They become one strand again before a plane op, as sections.py says.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ from cube_magic.backends.cpu.frames import keep_in_frame
 from cube_magic.backends.cpu.launch import ENTRY, Word
 from cube_magic.backends.cpu.llvm import (
     BIT,
+    INT8,
     INT32,
     INT64,
     POINTER,
@@ -26,6 +27,7 @@ from cube_magic.backends.cpu.llvm import (
     Instruction,
     Module,
     Reg,
+    Ty,
     Variable,
     constant,
     constants,
@@ -58,7 +60,7 @@ class Schedule:
         self.waits = waits
         self._masks = [(1 << min(LANES, kernel.units - at)) - 1 for at in range(0, kernel.units, LANES)]
         self.planes = len(self._masks)
-        self._most_strands = kernel.units if waits.splitting else self.planes
+        self._most_strands = kernel.units if waits.spinning else self.planes
         self._pauses = self._most_strands > 1 and bool(waits.barriers or waits.yields)
         self._locals_end = local_bytes * (self.planes if self._pauses else 1)
         self.strand_end, self.cube_end, self.exit = f.new_block(), f.new_block(), f.new_block()
@@ -69,7 +71,9 @@ class Schedule:
         self.cube_count = [self._read(place) for place in (Word.COUNT_X, Word.COUNT_Y, Word.COUNT_Z)]
         self._open_cubes()
         self._open_rounds()
-        self._plane, self.lanes = self._split_strand() if waits.splitting else self._whole_plane()
+        self._plane = (
+            f.load(INT32, self._entry(self._planes_of, self._strand)) if waits.spinning else self._strand
+        )
         f.call_external("llvm.assume", VOID, f.compare("ult", self._plane, self.planes))
         self.first_unit = f.op("mul", self._plane, LANES)
         self.locals = f.offset(self._frames, self._plane, local_bytes) if self._pauses else self._frames
@@ -107,7 +111,7 @@ class Schedule:
         f = self.f
         self._strands = f.variable(INT32, self.planes)
         self._places = self._by_strand([0] * self.planes)
-        if self.waits.splitting:
+        if self.waits.spinning:
             self._planes_of = self._by_strand(list(range(self.planes)))
             self._lanes_of = self._by_strand(self._masks)
             self._staying = f.variable(INT32)
@@ -127,14 +131,23 @@ class Schedule:
     def _entry(self, table: Variable, strand: Reg) -> Reg:
         return self.f.offset(table.address, strand, INT32.size)
 
-    def _whole_plane(self) -> tuple[Reg, Reg]:
+    @property
+    def lanes(self) -> Reg:
+        """Those of the strand, as they are at this point of the code."""
+        if self.waits.spinning:
+            return self.f.load(INT32, self._entry(self._lanes_of, self._strand))
         f, first, last = self.f, constant(INT32, self._masks[0]), constant(INT32, self._masks[-1])
-        is_last = f.compare("eq", self._strand, self.planes - 1)
-        return self._strand, first if first == last else f.select(is_last, last, first)
+        return (
+            first if first == last else f.select(f.compare("eq", self._strand, self.planes - 1), last, first)
+        )
 
-    def _split_strand(self) -> tuple[Reg, Reg]:
-        plane, lanes = (self._entry(table, self._strand) for table in (self._planes_of, self._lanes_of))
-        return self.f.load(INT32, plane), self.f.load(INT32, lanes)
+    def set_lanes(self, lanes: Reg) -> None:
+        self.f.store(lanes, self._entry(self._lanes_of, self._strand))
+
+    def common_to_the_plane(self, holds: Ty) -> Reg:
+        """The address of room for a value, the same in every strand of a plane."""
+        room = self.f.variable(INT8.times(holds.size * self.planes))
+        return self.f.offset(room.address, self._plane, holds.size)
 
     def wait_at_barrier(self) -> None:
         if self._pauses:
@@ -165,7 +178,7 @@ class Schedule:
         body = f.blocks[self._body :]
         f.block = self._dispatch
         frame_size = self._close_dispatch(body)
-        if self.waits.splitting and self._pauses:
+        if self.waits.spinning and self._pauses:
             self._add_split(frame_size)
         self._close_rounds()
         self._close_cubes()
@@ -193,15 +206,29 @@ class Schedule:
     def _add_split(self, frame_size: int) -> None:
         f = self.f
         f.start(self._split)
-        staying, new = f.get(self._staying), f.get(self._strands)
-        f.leave_if(f.compare("eq", staying, self.lanes), self._next_strand)
-        f.store(staying, self._entry(self._lanes_of, self._strand))
-        f.store(f.op("xor", self.lanes, staying), self._entry(self._lanes_of, new))
+        staying, lanes = f.get(self._staying), self.lanes
+        f.leave_if(f.compare("eq", staying, lanes), self._next_strand)
+        new = self._free_strand()
+        self.set_lanes(staying)
+        f.store(f.op("xor", lanes, staying), self._entry(self._lanes_of, new))
         f.store(self._plane, self._entry(self._planes_of, new))
         f.store(f.load(INT32, self._place), self._entry(self._places, new))
         f.copy(self._frame(new, frame_size), self._frame(self._strand, frame_size), frame_size)
-        f.set(self._strands, f.op("add", new, 1))
         f.jump(self._next_strand)
+
+    def _free_strand(self) -> Reg:
+        """The first that has ended, or else one more. So there are never more strands than units."""
+        f, found = self.f, self.f.new_block()
+        strands, counter = f.get(self._strands), f.variable(INT32, 0)
+        head = f.enter()
+        strand = f.get(counter)
+        following = f.op("add", strand, 1)
+        f.set(counter, following)
+        f.leave_if(f.compare("eq", strand, strands), found)
+        f.branch(f.compare("eq", f.load(INT32, self._entry(self._places, strand)), _ENDED), found, head)
+        f.start(found)
+        f.set(self._strands, f.intrinsic("umax", strands, following))
+        return strand
 
     def _close_rounds(self) -> None:
         f = self.f

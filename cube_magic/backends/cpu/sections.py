@@ -1,0 +1,109 @@
+"""Marks where the lanes of a plane that were split at a spin must come together again.
+
+Lanes that get past a lock go ahead of those that still spin, or they would never release it. But a plane op
+needs all its lanes at once. So the stretch from a spin to the last op that might end it becomes a block, a
+section, and the lanes that entered it wait for each other at its end.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from cube_magic.analysis.references import referents
+from cube_magic.backends.cpu.pacing import holders, may_spin
+from cube_magic.ir import ops
+from cube_magic.ir.nodes import Kernel, Op, Region, Value
+from cube_magic.ir.ops import Effect
+from cube_magic.ir.rewrite import regions_of
+
+_OF_WHOLE_PLANES = ops.PLANE_OPS | ops.MATRIX_OPS
+
+
+def add_sections(kernel: Kernel) -> frozenset[Op]:
+    """Changes the kernel, and gives the new blocks."""
+    sections = _Sections(kernel)
+    for loop in [op for op in kernel.walk() if op.kind in ops.LOOPS]:
+        sections.end_passes_together(loop)
+    for region in regions_of(kernel):
+        sections.reach_plane_ops_together(region)
+    _Exports(sections.made).visit(kernel.body)
+    return frozenset(sections.made)
+
+
+class _Sections:
+    """Each set has some ops, and those that hold one."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        spins = list(filter(may_spin, kernel.walk()))
+        self._spinning = holders(kernel, spins)
+        self._gathering = holders(kernel, (op for op in kernel.walk() if op.kind in _OF_WHOLE_PLANES))
+        self._signalling = holders(kernel, [*spins, *_signals(kernel, spins)])
+        self.made: list[Op] = []
+
+    def end_passes_together(self, loop: Op) -> None:
+        """Lanes that `continue` before a spin must not start the next pass alone."""
+        *body, jump = loop.regions[0].ops
+        if loop in self._gathering and not self._spinning.isdisjoint(body):
+            first = next(at for at, op in enumerate(body) if op in self._spinning or exits(op))
+            loop.regions[0].ops = [*body[:first], *self._enclose(body[first:]), jump]
+
+    def reach_plane_ops_together(self, region: Region) -> None:
+        done: list[Op] = []
+        since_a_spin: list[Op] = []
+        for op in region.ops:
+            if since_a_spin and op in self._gathering:
+                done += self._enclose(since_a_spin)
+                since_a_spin = []
+            (since_a_spin if since_a_spin or op in self._spinning else done).append(op)
+        region.ops = done + since_a_spin
+
+    def _enclose(self, run: Sequence[Op]) -> list[Op]:
+        """What follows the last signal stays outside, since a value that leaves a section is no scalar."""
+        end = 1 + max(at for at, op in enumerate(run) if op in self._signalling or exits(op))
+        span = run[0].span
+        section = Op(ops.BLOCK, (), (), span, regions=[Region((), [*run[:end], Op(ops.YIELD, (), (), span)])])
+        if not self._gathering.isdisjoint(run[:end]):
+            self._gathering.add(section)
+        self.made.append(section)
+        return [section, *run[end:]]
+
+
+def _signals(kernel: Kernel, spins: Sequence[Op]) -> list[Op]:
+    """What may end a spin: an atomic that writes, or a store to a buffer that a spin looks at."""
+    buffers = referents(kernel)
+    looks = (op for spin in spins for op in spin.regions[0].walk() if op.kind in ops.ACCESSES)
+    watched = {buffer for op in looks for buffer in buffers[op.operands[0]]}
+    writes = (op for op in kernel.walk() if op.kind in ops.ACCESSES and Effect.WRITE in op.kind.effects)
+    return [op for op in writes if op.kind in ops.ATOMICS or not watched.isdisjoint(buffers[op.operands[0]])]
+
+
+def exits(op: Op) -> list[Op]:
+    """The jumps in it whose targets are around it."""
+    inner = [each for region in op.regions for each in region.walk()]
+    within = {op, *inner}
+    return [each for each in inner if each.kind in (ops.BREAK, ops.CONTINUE) and each.attr not in within]
+
+
+class _Exports:
+    """Makes a value that is used after its section a result of it."""
+
+    def __init__(self, sections: Sequence[Op]) -> None:
+        self._section_of = {op: section for section in sections for op in section.regions[0].ops}
+        self._ended: set[Op] = set()
+        self._results: dict[Value, Value] = {}
+
+    def visit(self, region: Region) -> None:
+        for op in region.ops:
+            op.operands = [self._from_outside(operand) for operand in op.operands]
+            for inner in op.regions:
+                self.visit(inner)
+            self._ended.add(op)
+
+    def _from_outside(self, value: Value) -> Value:
+        while value.op and (section := self._section_of.get(value.op)) and section in self._ended:
+            if value not in self._results:
+                self._results[value] = Value(value.type, section, value.name)
+                section.results.append(self._results[value])
+                section.regions[0].terminator.operands.append(value)
+            value = self._results[value]
+        return value
