@@ -84,6 +84,32 @@ def test_the_holders_of_a_lock_meet_again_for_a_plane_op(units, unlock):
     assert out.tolist() == [sum(range(15 * units)), 15 * -(-units // 32)]
 
 
+@pytest.mark.parametrize("leave", ["continue", "break", "return"])
+def test_lanes_that_skip_a_lock_or_leave_from_it_keep_in_step(leave):
+    kernel = load(f"""
+        @cube
+        def kernel(lock: Array[i32], out: Array[i32], n: int):
+            mine = i32(UNIT_POS)
+            for turn in range(n):
+                mine += plane_sum(mine) % 7
+                if mine % 5 == 0:
+                    continue
+                while atomic_exchange(lock[0], 1) != 0:
+                    pass
+                mine += 3
+                if mine % 4 == 0:
+                    atomic_store(lock[0], 0)
+                    mine += 100
+                    {leave}
+                atomic_store(lock[0], 0)
+            out[UNIT_POS] = 1000 * plane_sum(mine) + mine
+    """).kernel
+    got, expected = np.zeros((2, 40), np.int32)
+    kernel[1, 40](np.zeros(1, np.int32), got, 3)
+    kernel.on("sim")[1, 40](np.zeros(1, np.int32), expected, 3)
+    assert got.tolist() == expected.tolist()
+
+
 def test_a_lane_may_wait_for_one_in_another_arm_that_has_a_plane_op():
     kernel = load("""
         @cube

@@ -68,6 +68,10 @@ class Script:
         self.rng = rng
         weights = rng.random(len(statements)) ** 3 * [3 if kind in WIDER else 1 for kind in statements]
         self.kinds = rng.choice(list(statements), STEPS, p=weights / weights.sum()).tolist()
+        self.starts_fenced = "fence" in statements and rng.random() < 0.5
+        """One atomic that releases nothing would leave no way to reset its flag."""
+        if self.starts_fenced:
+            self.kinds[0] = "fence"
         self.places = np.full((STEPS, CUBES * UNITS), -1, np.int32)
         self.values = rng.integers(2, size=self.places.shape, dtype=np.int32) * (rng.random() < 0.7)
         self.races = set()
@@ -90,7 +94,7 @@ class Script:
                 if self.rng.random() < 0.7:
                     self.meet(step, kind, group)
             return
-        share = self.rng.choice([0.2, 0.5, 1])
+        share = 1 if step == 0 and self.starts_fenced else self.rng.choice([0.2, 0.5, 1])
         for unit in self.rng.permutation(units[BUSY])[:1] if kind in ("arrive", "tile") else units[BUSY]:
             if self.rng.random() < share:
                 self.places[step, unit] = self.act(step, kind, int(unit), int(self.rng.choice([0, 0, 1, 4])))

@@ -15,7 +15,7 @@ MIXES = {
     "barriers": BASIC,
     "copies": BASIC | COPIES,
     "signals": BASIC | SIGNALS,
-    "resets": {kind: BASIC[kind] for kind in ("cube", "plane")} | SIGNALS | RESETS,
+    "resets": {"cube": BASIC["cube"], "fence": SIGNALS["fence"], "relaxed": SIGNALS["relaxed"]} | RESETS,
     "hopper": BASIC | HOPPER,
     "all": BASIC | COPIES | SIGNALS | RESETS | HOPPER,
 }
