@@ -106,9 +106,9 @@ def test_an_exported_cubin_names_the_kernel_and_its_python_source(tmp_path):
 
 def test_the_command_line_reports_each_back_end():
     lines = python("-m", "cube_magic").splitlines()
-    rows = {line.split()[0]: line.split()[1] for line in reversed(lines) if line}  # the first fix is CUDA's
+    rows = {line.split()[0]: line.split()[1] for line in lines if line}
     assert (rows["sim"], rows["cpu"]) == ("yes", "yes")
-    assert rows["cuda"] == "yes" if nvidia.is_present() else (rows["cuda"], rows["fix:"]) == ("no", "on")
+    assert rows["cuda"] == ("yes" if nvidia.is_present() else "no")
 
 
 def test_importing_loads_nothing_heavy():

@@ -49,10 +49,7 @@ def test_what_is_missing_is_named(monkeypatch):
         "import sys, cube_magic.runtime.launcher; assert 'wgpu' not in sys.modules; sys.modules['wgpu'] = None\n"
         "cube_magic.to_vulkan([1])"
     )
-    assert (
-        "cube-magic[vulkan]"
-        in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
-    )
+    assert "wgpu>=0.33" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
 
 
 def test_an_adapter_that_does_not_start_is_unavailable(vulkan, monkeypatch):
