@@ -180,6 +180,7 @@ class CompiledKernel:
             f"{self.layout.size:,} B of shared memory, for {spec.target.name}>"
         )
 
+    @forking.deferred
     def _repr_mimebundle_(self, **choices: object) -> dict[str, str]:
         return self.inspect().mimebundle()
 

@@ -12,10 +12,10 @@ from cube_magic import forking
 from cube_magic.diagnostics import SourceError
 from cube_magic.language.function import CubeFunction
 from cube_magic.runtime.errors import ArgumentTypeError, Refusal, without_our_frames
-from cube_magic.runtime.methods import KernelMethod
-from cube_magic.runtime.pytorch import dynamo
+from cube_magic.runtime.methods import Launching
 from cube_magic.runtime.settings import Settings
-from cube_magic.runtime.subscripts import Launchable, Shaped
+from cube_magic.runtime.subscripts import Launchable
+from cube_magic.runtime.subscripts import Shaped as Shaped  # pickles of format 1 name it here
 
 if TYPE_CHECKING:
     from cube_magic.inspector import Inspection
@@ -29,10 +29,8 @@ if TYPE_CHECKING:
 _NO_SETTINGS = Settings()
 
 
-class Kernel(CubeFunction):
+class Kernel(Launching, CubeFunction):
     """A cube function that can be launched: `kernel[cube_count, cube_dim](*args)`."""
-
-    __iter__ = None  # or Python would iterate by subscripting, for ever
 
     def __init__(
         self, function: Callable[..., Any], settings: Settings = _NO_SETTINGS, original: Kernel | None = None
@@ -42,15 +40,6 @@ class Kernel(CubeFunction):
         self.original: Kernel = original or self
         """The kernel of which this is a copy with other options. They share their compiled variants."""
         self._copies: dict[Settings, Kernel] = original._copies if original else {settings: self}
-
-    @dynamo.graph_break
-    def __getitem__(self, shape: Any) -> Callable[..., None]:
-        shaped = Shaped(self._launch, shape)
-        shaped.owner = self
-        return shaped
-
-    def __get__(self, instance: object, owner: type | None = None) -> Any:
-        return self if instance is None else KernelMethod(self, instance)
 
     def on(self, backend: str) -> Kernel:
         """This kernel on one back end: "cuda", "vulkan", "cpu" or "sim"."""
@@ -145,6 +134,7 @@ class Kernel(CubeFunction):
         )
         return f"<kernel {self.name}{''.join(options)}>"
 
+    @forking.deferred
     def _repr_mimebundle_(self, **choices: object) -> dict[str, str]:
         try:
             return self.inspect().mimebundle()

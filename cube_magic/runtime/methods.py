@@ -16,6 +16,21 @@ if TYPE_CHECKING:
     from cube_magic.simulator import Report
 
 
+class Launching:
+    """What a Kernel and a Tuned share: a subscript launches one, and an instance binds it."""
+
+    __iter__ = None  # or Python would iterate by subscripting, for ever
+
+    @dynamo.graph_break
+    def __getitem__(self: Any, shape: Any) -> Callable[..., None]:
+        shaped = Shaped(self._launch, shape)
+        shaped.owner = self
+        return shaped
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else KernelMethod(self, instance)
+
+
 class KernelMethod:
     """A Kernel or a Tuned, bound to an instance. Python's own method cannot be subscripted, or subclassed."""
 

@@ -10,7 +10,7 @@ import pickle
 import sys
 from collections.abc import Callable
 from types import CodeType, FunctionType
-from typing import Any
+from typing import Any, NewType
 from weakref import WeakKeyDictionary
 
 import cloudpickle
@@ -23,6 +23,7 @@ from cube_magic.runtime.settings import Settings
 
 FORMAT = 1
 _CachedFunction = type(functools.cache(len))
+_DISPATCHER = functools.singledispatch(len).__code__  # type: ignore[attr-defined]
 _classes: WeakKeyDictionary[type, str] = WeakKeyDictionary()
 
 
@@ -79,10 +80,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return object.__new__, (Kernel,), state, None, None, _initialise
         if isinstance(value, Tuned):
             return value.__reduce__()
-        if isinstance(value, _CachedFunction) and not _is_importable(value):  # it would go by its name
-            return _cached, (value.__wrapped__, value.cache_parameters())
-        if isinstance(value, functools.cached_property):  # on Python 3.11 it holds a lock
-            return type(value), (value.func,), {"attrname": value.attrname}
+        if rebuilt := _rebuilt(value):
+            return rebuilt
         if isinstance(value, CodeType) and linecache.getlines(value.co_filename):
             make, arguments = self.dispatch_table[CodeType](value)
             text = self._texts.setdefault(value.co_filename, _Text(value.co_filename))
@@ -113,6 +112,26 @@ def _register(origin: str, text: str) -> str:
 
 def _code(filename: str, make: type[CodeType], arguments: tuple[Any, ...]) -> CodeType:
     return make(*arguments).replace(co_filename=filename)
+
+
+def _rebuilt(value: Any) -> tuple[Any, ...] | None:
+    """The standard library's wrappers that go by a name which the receiver lacks, or cannot go at all."""
+    if isinstance(value, functools.cached_property):  # on Python 3.11 it holds a lock
+        return type(value), (value.func,), {"attrname": value.attrname}
+    if isinstance(value, _CachedFunction) and not _is_importable(value):
+        return _cached, (value.__wrapped__, value.cache_parameters())
+    if isinstance(value, NewType) and not _is_importable(value):
+        return NewType, (value.__name__, value.__supertype__)
+    if isinstance(value, FunctionType) and value.__code__ is _DISPATCHER and not _is_importable(value):
+        return _dispatching, (dict(vars(value)["registry"]),)
+    return None
+
+
+def _dispatching(registry: dict[type, Callable[..., Any]]) -> Callable[..., Any]:
+    dispatcher = functools.singledispatch(registry[object])
+    for kind, function in registry.items():
+        dispatcher.register(kind, function)
+    return dispatcher
 
 
 def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Callable[..., Any]:

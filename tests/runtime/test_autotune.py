@@ -6,6 +6,8 @@ import pytest
 from cube_magic import CompileError, autotune, cdiv
 from cube_magic.runtime import benchmark
 from cube_magic.runtime.devices.sim import Simulator
+from cube_magic.runtime.errors import FindingsError
+from cube_magic.runtime.watch import Watch
 from tests.support import load
 
 SOURCE = """
@@ -176,6 +178,16 @@ def test_check_finds_a_race_in_a_configuration_that_loses():
     report = add.check[cubes, 4](x)
     assert add.best == {"TILE": 16} and {finding.kind for finding in report.findings} == {"race"}
     assert "{'TILE': 32}" in report.notes[-1]
+
+
+def test_a_cell_that_checks_its_launches_checks_every_configuration():
+    racy = SOURCE.replace("CUBE_POS * TILE", "CUBE_POS * min(TILE, 16)")
+    x = np.zeros(40, np.float32)
+    with Watch(check=True):
+        autotune(TILE=[8, 16])(load(racy).add)[cubes, 4](x)
+        assert (x == 1).all()
+        with pytest.raises(FindingsError, match="race"):
+            autotune(TILE=[16, 32])(load(racy).add)[cubes, 4](x)
 
 
 def test_check_says_why_no_configuration_compiles():

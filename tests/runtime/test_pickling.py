@@ -118,7 +118,7 @@ def test_a_cells_kernel_runs_under_map_blocks_on_a_cluster_of_processes(tmp_path
 
 
 WRAPPED = """
-    import functools
+    import functools, typing
     __name__ = "__main__"
 
     @functools.lru_cache(maxsize=8)
@@ -135,13 +135,21 @@ WRAPPED = """
         def twice(n):
             return 2 * n
 
+    Count = typing.NewType("Count", int)
+
+    @functools.singledispatch
+    def size(value):
+        return 0
+
+    size.register(str, lambda text: Count(len(text)))
+
     def plus_one(value):
         return value + 1
 
     @autotune(then=[plus_one, lambda value: 1 + value], quiet=True)
     @cube
     def k(x: Array[f32], then: comptime):
-        x[UNIT_POS] = then(Table.twice(fibonacci(10)))
+        x[UNIT_POS] = then(Table.twice(fibonacci(size("ten things"))))
 """
 
 

@@ -99,6 +99,16 @@ def test_a_simulated_launch_spares_what_the_gpu_writes_meanwhile(fake, monkeypat
     assert x.memory.tolist() == [0.5, 9, 9, 9]
 
 
+@pytest.mark.gpu
+def test_a_simulated_launch_spares_what_a_real_gpu_writes_meanwhile(monkeypatch):
+    import cupy
+
+    x, simulate = cupy.asarray(floats(1000)), simulator.simulate
+    monkeypatch.setattr(simulator, "simulate", lambda *args: (x[2:].fill(9), simulate(*args)))
+    kernels().put.on("sim")[1, 1](x[1:], 0.5)
+    assert x.get().tolist() == [1, 0.5, *[9] * 998]
+
+
 def test_a_simulated_launch_spares_what_another_thread_writes_to_a_vulkan_array(vulkan, monkeypatch):
     poke, x, simulate = kernels().poke, to_vulkan(np.zeros(2, np.float32)), simulator.simulate
     poke.on("vulkan")[1, 1](np.zeros(2, np.float32), 1)

@@ -18,6 +18,7 @@ Array = NDArray[Any]
 _MOST_DRIFT = 0.05
 """Of a long sum, relative to it."""
 _FEW_ROUNDINGS = 16
+_FEWEST_TERMS_OF_A_SUM = 16
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,8 @@ class Comparison:
         """An element that is small beside the other `results` came of cancellation, and errs as much as they."""
         rounding, epsilon = self._rounding, epsilon_of(self._before.dtype)
         terms = rounding.terms / len(results)
-        share = max(math.sqrt(max(rounding.epsilon, epsilon)), min(terms * epsilon / 4, _MOST_DRIFT))
+        # Equal terms, added one by one, are the worst case: they drift by about a twelfth of `terms * epsilon`.
+        share = max(math.sqrt(max(rounding.epsilon, epsilon)), min(terms * epsilon / 8, _MOST_DRIFT))
         with np.errstate(all="ignore"):
             first, second, results = (array.astype(np.float64) for array in (first, second, results))
             sizes = np.abs(results[np.isfinite(results) & (results != 0)])
@@ -92,7 +94,7 @@ class Comparison:
             gap = np.abs(first - second)
             is_equal = (first == second) | (np.isnan(first) & np.isnan(second))
             is_far: Array = ~(is_equal | (np.isfinite(gap) & (gap <= allowed)))
-            if is_far.any() and terms >= _FEW_ROUNDINGS:  # every result may have cancelled
+            if is_far.any() and terms >= _FEWEST_TERMS_OF_A_SUM:  # every result may have cancelled
                 is_far &= ~(gap <= terms * rounding.magnitude() * min(epsilon, epsilon_of(np.float32)))
         return is_far
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -16,25 +16,30 @@ from cube_magic.simulator import Report
 def check_each(
     launches: Sequence[Configured], best: Config | None, write: bool = True, **options: Any
 ) -> Report:
-    def check(launch: Configured, write: bool) -> Report:
-        return launch.kernel.check(write=write, **options)[launch.shape](*launch.args, **launch.kwargs)
-
-    simulator = devices.named("sim")
-    checked: list[tuple[Configured, Report]] = []
-    for launch in launches:
-        with suppress(Unsuitable):
-            candidate, report = Candidate(launch, simulator), check(launch, False)
-            if not any(candidate.is_a_demand(span) for found in report.findings for span in found.spans):
-                checked.append((launch, report))
+    checked = list(reports(launches, **options))
     if not checked:  # the first says why
         launch = next((each for each in launches if not each.has_no_cubes), launches[0])
-        launch.require_fit(simulator)
-        return check(launch, write)
+        launch.require_fit(devices.named("sim"))
+        return _check(launch, write=write, **options)
     launch, report = max(checked, key=lambda pair: (bool(pair[1].findings), pair[0].config == best))
-    report = check(launch, True) if write else report
+    report = _check(launch, **options) if write else report
     faulty = sum(bool(other.findings) for _, other in checked)
     note = (
         f"Of {len(launches)} configurations, {len(checked)} could be checked and {faulty} had findings. "
         f"This report is of {launch.config}."
     )
     return replace(report, notes=[*report.notes, note])
+
+
+def reports(launches: Sequence[Configured], **options: Any) -> Iterator[tuple[Configured, Report]]:
+    """Of those that a search would not drop. Nothing is written."""
+    for launch in launches:
+        with suppress(Unsuitable):
+            candidate = Candidate(launch, devices.named("sim"))
+            report = _check(launch, write=False, **options)
+            if not any(candidate.is_a_demand(span) for found in report.findings for span in found.spans):
+                yield launch, report
+
+
+def _check(launch: Configured, **options: Any) -> Report:
+    return launch.kernel.check(**options)[launch.shape](*launch.args, **launch.kwargs)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from cube_magic.language.parameters import Special
 from cube_magic.runtime.errors import ArgumentTypeError, ArgumentValueError
 from cube_magic.runtime.kernel import Kernel
+from cube_magic.runtime.shapes import cube_count_of
 
 if TYPE_CHECKING:
     from cube_magic.runtime.benchmark import Timing
@@ -36,7 +37,7 @@ class Configured:
     @property
     def has_no_cubes(self) -> bool:
         count = self.shape[0] if isinstance(self.shape, tuple) and self.shape else self.shape
-        return 0 in (count if isinstance(count, tuple | list) else (count,))
+        return 0 in cube_count_of(count)
 
     def benchmark(self) -> Timing:
         return self.kernel.benchmark[self.shape](*self.args, **self.kwargs)
@@ -90,6 +91,9 @@ class Space:
                 f"{', '.join(sorted(self.tuned))}. To choose those yourself, launch its `.kernel`"
             )
         return arguments
+
+    def each(self, shape: Any, arguments: dict[str, Any]) -> list[Configured]:
+        return [self.configured(config, shape, arguments) for config in self.configs]
 
     def configured(self, config: Config, shape: Any, arguments: dict[str, Any]) -> Configured:
         kwargs = self._defaults | arguments

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
 from cube_magic import forking
 from cube_magic.runtime.autotune.space import Config, Configured, Space
 from cube_magic.runtime.errors import without_our_frames
 from cube_magic.runtime.kernel import Kernel
-from cube_magic.runtime.methods import KernelMethod
-from cube_magic.runtime.pytorch import dynamo
-from cube_magic.runtime.subscripts import Launchable, Shaped
+from cube_magic.runtime.methods import Launching
+from cube_magic.runtime.subscripts import Launchable
+from cube_magic.runtime.watch import watches
 
 if TYPE_CHECKING:
     from cube_magic.inspector import Inspection
@@ -21,13 +21,11 @@ if TYPE_CHECKING:
     from cube_magic.simulator import Report
 
 
-class Tuned:
+class Tuned(Launching):
     """Is launched as `tuned[cube_count, cube_dim](...)`, less the `cube_dim` if that is tuned.
 
     Either may be a function of one object, whose attributes are the configuration and the launch's arguments.
     """
-
-    __iter__ = None
 
     def __init__(
         self, kernel: Kernel, configs: list[Config], quiet: bool, may_differ: tuple[str, ...] = ()
@@ -46,15 +44,6 @@ class Tuned:
     @property
     def name(self) -> str:
         return self.kernel.name
-
-    @dynamo.graph_break
-    def __getitem__(self, shape: Any) -> Callable[..., None]:
-        shaped = Shaped(self._launch, shape)
-        shaped.owner = self
-        return shaped
-
-    def __get__(self, instance: object, owner: type | None = None) -> Any:
-        return self if instance is None else KernelMethod(self, instance)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.kernel(*args, **kwargs)
@@ -82,7 +71,9 @@ class Tuned:
 
     @without_our_frames
     def _launch(self, shape: Any, /, *args: Any, **kwargs: Any) -> None:
-        if launch := self._fastest(shape, self._space.by_name(args, kwargs)):
+        arguments = self._space.by_name(args, kwargs)
+        faulty = self._one_with_findings(shape, arguments) if watches and watches[-1].check else None
+        if launch := faulty or self._fastest(shape, arguments):
             launch.kernel[launch.shape](*launch.args, **launch.kwargs)
 
     def _benchmark(self, shape: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Timing:
@@ -115,9 +106,16 @@ class Tuned:
     def _check(self, shape: Any, args: Sequence[Any], kwargs: Mapping[str, Any], **options: Any) -> Report:
         from cube_magic.runtime.autotune.checking import check_each
 
-        arguments = self._space.by_name(args, kwargs)
-        launches = [self._space.configured(config, shape, arguments) for config in self.configs]
-        return check_each(launches, self.best, **options)
+        return check_each(self._space.each(shape, self._space.by_name(args, kwargs)), self.best, **options)
+
+    @forking.deferred
+    def _one_with_findings(self, shape: Any, arguments: dict[str, Any]) -> Configured | None:
+        from cube_magic.runtime.autotune.checking import reports
+
+        return next(
+            (launch for launch, report in reports(self._space.each(shape, arguments)) if report.findings),
+            None,
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Tuned, (self.kernel, self.configs, self.quiet, self._space.may_differ)

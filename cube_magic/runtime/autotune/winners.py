@@ -17,7 +17,7 @@ from cube_magic.runtime.autotune.table import Tuning
 from cube_magic.runtime.compiled import CompiledKernel
 from cube_magic.runtime.errors import ArgumentValueError
 
-MOST_REMEMBERED = 1024
+MOST_REMEMBERED = 256
 
 
 class _Winner(NamedTuple):
@@ -46,7 +46,7 @@ class Winners:
             launch = space.configured(space.configs[known.number], shape, arguments)
             if not launch.has_no_cubes:
                 return launch, None
-        launches = [space.configured(config, shape, arguments) for config in space.configs]
+        launches = space.each(shape, arguments)
         if all(launch.has_no_cubes for launch in launches):
             return None, None
         gpu = devices.as_gpu(device)
