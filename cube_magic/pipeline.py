@@ -12,7 +12,7 @@ from cube_magic import forking
 from cube_magic.allocator.allocation import Allocation, allocate
 from cube_magic.allocator.fences import fence_sites
 from cube_magic.allocator.review import review
-from cube_magic.diagnostics import Diagnostic
+from cube_magic.diagnostics import CompileError, Diagnostic
 from cube_magic.float_mode import in_default_mode
 from cube_magic.frontend import Dependencies, translate
 from cube_magic.ir import ops
@@ -25,6 +25,12 @@ from cube_magic.ir.verifier import verify
 from cube_magic.language.function import CubeFunction
 from cube_magic.language.parameters import Comptime
 from cube_magic.optimizer import PASSES, promote_slots, register_warnings
+from cube_magic.synchronization import (
+    check_attendance,
+    commit_before_waits,
+    refuse_unawaited_copies,
+    separate_lives,
+)
 from cube_magic.targets import DEFAULT_TARGET, Target
 
 
@@ -111,6 +117,8 @@ def compile_kernel(
 ) -> Compiled:
     observe = observe or _look_away
     kernel, warnings, dependencies = _translate(function, specialisation, observe)
+    refuse_unawaited_copies(kernel)
+    _run(check_attendance, kernel, observe, at_run_time=specialisation.options.checked)
     for optimize in PASSES:
         _run(optimize, kernel, observe)
     warnings += register_warnings(kernel)
@@ -123,7 +131,10 @@ def compile_kernel(
 @forking.deferred
 @in_default_mode
 def as_written(function: CubeFunction, specialisation: Specialisation) -> Kernel:
-    """The kernel for the checking simulator: not optimized, not allocated, and with every access checked."""
+    """The kernel for the checking simulator: not optimized, not allocated, and with every access checked.
+
+    Divergent barriers and missing waits are left for the checker to find, which can say more about them.
+    """
     return _translate(function, specialisation.with_every_check(), _look_away)[0]
 
 
@@ -143,12 +154,17 @@ def _translate(
     require_hopper(kernel, spec.target)
     observe("frontend", kernel)
     _run(promote_slots, kernel, observe)
-    return kernel, warnings + review(kernel), dependencies
+    review(kernel)
+    _run(commit_before_waits, kernel, observe)
+    _run(separate_lives, kernel, observe)
+    return kernel, warnings, dependencies
 
 
-def _run(stage: Callable[[Kernel], object], kernel: Kernel, observe: Observer) -> None:
+def _run(stage: Callable[..., object], kernel: Kernel, observe: Observer, **options: bool) -> None:
     try:
-        stage(kernel)
+        stage(kernel, **options)
+    except CompileError:
+        raise
     except Exception as error:
         error.add_note(f"The pass `{stage.__name__}` failed on `{kernel.name}`. This is a bug in cube_magic.")
         raise

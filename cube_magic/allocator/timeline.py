@@ -43,9 +43,10 @@ class Timeline:
         lasting = (buffers for op, buffers in self.writes.items() if op.kind in ops.HOPPER_OPS)
         self.lasting = reduce(or_, lasting, 0)
         """Barrier objects, and buffers that tiles are copied to. They do not die at a last read."""
-        copying = in_flight(self.uniformity.flow, self.accesses)
-        self.in_flight = {op: copying[op] for op in (*self.barriers, *self.ends) if op in copying}
-        """The barriers and ends of lives that asynchronous copies may outlast."""
+        self.running = in_flight(self.uniformity.flow, self.accesses)
+        """The ops that asynchronous copies may outlast."""
+        self.in_flight = {op: self.running[op] for op in (*self.barriers, *self.ends) if op in self.running}
+        """Of those, the barriers and the ends of lives."""
         self.touches = self.accesses | self.in_flight
         """A copy accesses its buffer anew wherever its last access would be forgotten."""
         self.flow = self.uniformity.flow.only(

@@ -81,6 +81,10 @@ class Divergence:
         }
         self._region(kernel.body, {})
 
+    def scope_of(self, op: Op) -> Rejoin:
+        """The outermost place for which units may be away from `op`. All units enter it, and none is away there."""
+        return min(self.away[op], key=self._depth.__getitem__)
+
     def _region(self, region: Region, away: Away) -> Away | None:
         """Who is away when the region yields, or None if it does not."""
         yields = True

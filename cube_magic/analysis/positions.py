@@ -30,33 +30,39 @@ class Positions:
         units = np.arange(kernel.units)
         x, y, _ = kernel.cube_dim
         self._axes = (units % x, units // x % y, units // (x * y))
-        self._group = group
-        self._leaders = units - units % group
+        self.group = group
+        self.leaders = units - units % group
+        """For each unit, the first of its group."""
         self._known: dict[Value, Numbers | None] = {}
 
     def agree_on(self, value: Value) -> bool:
-        numbers = self._numbers(value)
+        numbers = self.numbers(value)
         return numbers is not None and self._agree(numbers)
 
     def agree_on_passes(self, loop: Op) -> bool:
         """Whether a `for` makes as many passes in every unit, as `range(UNIT_POS, 1024, CUBE_DIM)` does."""
-        start, stop, step = map(self._numbers, loop.operands[:3])
+        passes = self.passes(loop)
+        return passes is not None and self._agree(passes)
+
+    def passes(self, loop: Op) -> Numbers | None:
+        """How many a `for` makes in each unit."""
+        start, stop, step = map(self.numbers, loop.operands[:3])
         if start is None or stop is None or step is None or not step.all():
-            return False
+            return None
         if max(max(-int(bound.min()), int(bound.max())) for bound in (start, stop, step)) >> 62:
-            return False
-        return self._agree(np.maximum(-((start.astype(np.int64) - stop) // step), 0))
+            return None
+        return np.asarray(np.maximum(-((start.astype(np.int64) - stop) // step), 0))
 
     def agree_on_quotient(self, op: Op, varying: Container[Value]) -> bool:
         """As on `ABSOLUTE_POS // PLANE_DIM`: a position, plus a common multiple of the group's size, divided
         by another. That size must be a power of two, so that wrapping moves a whole group.
         """
-        group, divisor = self._group, _divisor(op)
+        group, divisor = self.group, _divisor(op)
         if divisor <= 0 or divisor % group or group & (group - 1):
             return False
         position = np.zeros((), np.int64)
         for term in _terms(op.operands[0], _DEEPEST):
-            if (numbers := self._numbers(term)) is not None:
+            if (numbers := self.numbers(term)) is not None:
                 position = position + numbers.astype(np.int64)
             elif term in varying or not _is_multiple(term, group, _DEEPEST):
                 return False
@@ -64,11 +70,14 @@ class Positions:
 
     def teams_at(self, op: Op) -> set[int]:
         """The first unit of each group of neighbours from which some unit may get to `op`."""
-        return set(self._leaders[self._present[op]].tolist())
+        return set(self.leaders[self._present[op]].tolist())
+
+    def present(self, op: Op) -> Numbers:
+        """A mask of the units that no branch on their positions keeps from `op`."""
+        return self._present[op]
 
     @cached_property
     def _present(self) -> dict[Op, Numbers]:
-        """For each op, a mask of the units that no branch on their positions keeps from it."""
         present: dict[Op, Numbers] = {}
         nobody = np.zeros(self._kernel.units, bool)
 
@@ -76,7 +85,7 @@ class Positions:
             for op in region.ops:
                 present[op] = here
                 if op.kind is ops.IF:
-                    taken = self._numbers(op.operands[0])
+                    taken = self.numbers(op.operands[0])
                     then, otherwise = (here, here) if taken is None else (here & taken, here & ~taken)
                     here = follow(op.regions[0], then) | follow(op.regions[1], otherwise)
                 elif op.regions:
@@ -87,9 +96,10 @@ class Positions:
         return present
 
     def _agree(self, numbers: Numbers) -> bool:
-        return numbers.ndim == 0 or numbers.tobytes() == numbers[self._leaders].tobytes()
+        return numbers.ndim == 0 or numbers.tobytes() == numbers[self.leaders].tobytes()
 
-    def _numbers(self, value: Value) -> Numbers | None:
+    def numbers(self, value: Value) -> Numbers | None:
+        """The value in each unit, or in all at once, if it follows from positions."""
         known = self._known
         pending = [value]
         while pending:
@@ -112,11 +122,7 @@ class Positions:
         if op.kind is ops.UNIT_POS:
             axis: int = op.attr
             return self._axes[axis].astype(value.scalar.dtype)
-        assert op.kind.evaluate is not None
-        extra = () if op.kind.typing else (value.scalar,)
-        with np.errstate(all="ignore"):
-            result = op.kind.evaluate(*(self._known[operand] for operand in op.operands), *extra)
-        return np.asarray(result, value.scalar.dtype)
+        return op.evaluate([self._known[operand] for operand in op.operands])
 
 
 def _divisor(op: Op) -> int:

@@ -41,13 +41,13 @@ class Uniformity:
 
         self._racing = self._racing_global_loads()
         self._flow: Flow | None = None
-        self._cube = Divergence(kernel, self.referents, self._racing, plane=False)
-        while self._find_racing_shared_loads(self._cube):
-            self._cube = Divergence(kernel, self.referents, self._racing, plane=False)
+        self.cube = Divergence(kernel, self.referents, self._racing, plane=False)
+        while self._find_racing_shared_loads(self.cube):
+            self.cube = Divergence(kernel, self.referents, self._racing, plane=False)
             self._flow = None
 
     def is_uniform(self, value: Value) -> bool:
-        return value not in self._cube.varying
+        return value not in self.cube.varying
 
     def is_plane_uniform(self, value: Value) -> bool:
         return value not in self.planes.varying
@@ -57,11 +57,11 @@ class Uniformity:
 
         A `return` makes no loop divergent, since units that have left do not count.
         """
-        return op in self._cube.divergent
+        return op in self.cube.divergent
 
     def is_proved(self, op: Op) -> bool:
         """Whether every unit that has not left the kernel reaches `op`, in the same pass."""
-        return not self._cube.away[op]
+        return not self.cube.away[op]
 
     def is_proved_in_plane(self, op: Op) -> bool:
         """As `is_proved`, for the units of one plane."""
@@ -69,20 +69,20 @@ class Uniformity:
 
     def parted_by(self, op: Op) -> Op | None:
         """The `if` or `for` that may keep some units from `op`."""
-        return next(iter(self._cube.away[op].values()), None)
+        return next(iter(self.cube.away[op].values()), None)
 
     def origin(self, value: Value) -> Op | None:
         """Where a value's differences began: a position, atomic, plane op, load or divergent branch."""
-        return self._cube.varying.get(value)
+        return self.cube.varying.get(value)
 
     @property
     def flow(self) -> Flow:
         """The paths of the whole cube."""
-        self._flow = self._flow or cube_flow(self.kernel, self._cube)
+        self._flow = self._flow or cube_flow(self.kernel, self.cube)
         return self._flow
 
     def flow_with_else_first(self) -> Flow:
-        return cube_flow(self.kernel, self._cube, else_first=True)
+        return cube_flow(self.kernel, self.cube, else_first=True)
 
     @cached_property
     def planes(self) -> Divergence:
@@ -117,7 +117,7 @@ class Uniformity:
             return sum(bit.setdefault(b, 1 << len(bit)) for b in self.referents[op.operands[0]])
 
         writes = {op: buffers(op) for op in self._writes[Space.SHARED]}
-        # A barrier that a `free` asked for is no promise: it is gone when reuse is off.
+        # A barrier that the compiler added is no promise: it may be gone when reuse is off.
         barriers = [op for op in self.flow.walk() if op.kind is ops.BARRIER and not op.attr]
         walls = dict.fromkeys(filter(self.is_proved, barriers), EVERYTHING)
         writes |= {op: bits for op, bits in in_flight(self.flow, writes).items() if op in walls}

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from cube_magic.diagnostics import InternalError, Span
-from cube_magic.ir.nodes import Op, Region, Value
+from cube_magic.ir import ops
+from cube_magic.ir.nodes import Constant, Kernel, Op, Region, Value
 from cube_magic.ir.ops import OpDef
 from cube_magic.ir.types import Type
 
@@ -46,3 +47,17 @@ class Builder:
             yield
         finally:
             self.region = outer
+
+
+def flat_position(out: Builder, kernel: Kernel) -> Value:
+    """The unit's position in its cube, counted through all three axes."""
+    index = kernel.index_type
+    position = out.value(ops.UNIT_POS, type=index, attr=0)
+    stride = 1
+    for axis in (1, 2):
+        stride *= kernel.cube_dim[axis - 1]
+        if kernel.cube_dim[axis] > 1:
+            row = out.value(ops.UNIT_POS, type=index, attr=axis)
+            row = out.value(ops.MUL, row, Constant(index, stride), attr=True)
+            position = out.value(ops.ADD, position, row, attr=True)
+    return position

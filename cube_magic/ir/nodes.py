@@ -136,6 +136,10 @@ class Op:
         """The values that a loop carries, as its body sees them."""
         return self.regions[0].args[1 if self.kind is ops.FOR else 0 :]
 
+    def evaluate(self, operands: Sequence[Any]) -> np.ndarray[Any, Any]:
+        """The result of an elementwise op, on arrays for its operands."""
+        return _evaluate(self.kind, operands, self.result.scalar)
+
     def __repr__(self) -> str:
         return f"<{self.kind} at line {self.span.line}>"
 
@@ -197,8 +201,12 @@ def _clone_op(op: Op, values: dict[Value, Value], copies: dict[Op, Op]) -> Op:
 
 def fold(kind: OpDef, operands: Sequence[Constant], result_type: Scalar) -> Constant:
     """The result of an elementwise op on constants."""
+    return Constant(result_type, _evaluate(kind, [operand.array for operand in operands], result_type)[()])
+
+
+def _evaluate(kind: OpDef, operands: Sequence[Any], result_type: Scalar) -> np.ndarray[Any, Any]:
     assert kind.evaluate is not None, kind
     extra = () if kind.typing else (result_type,)
     with np.errstate(all="ignore"):
-        result = kind.evaluate(*(operand.array for operand in operands), *extra)
-    return Constant(result_type, np.asarray(result, result_type.dtype)[()])
+        result = kind.evaluate(*operands, *extra)
+    return np.asarray(result, result_type.dtype)

@@ -219,7 +219,8 @@ SLOT_LOAD = OpDef("slot_load", effects=Effect.READ)  # (slot)
 SLOT_STORE = OpDef("slot_store", effects=Effect.WRITE)  # (slot, value)
 
 # --- Working together.
-# Waits for every unit of the cube that has not left. Its attribute is True if a `free` asked for it.
+# Waits for every unit of the cube that has not left, or of the plane. The attribute is True if the compiler
+# added it.
 BARRIER = OpDef("barrier", effects=Effect.SYNC, convergent=True)
 PLANE_BARRIER = OpDef("plane_barrier", effects=Effect.SYNC, convergent=True)
 FENCE = OpDef("fence", effects=Effect.SYNC)

@@ -308,4 +308,4 @@ class _Parser:
                 return line.one_of(_SCALARS, "a type")
             case ops.PRINT:
                 return line.name()
-        return line.accept("no_wrap") or line.accept("freeing") or int(line.take())
+        return line.accept("no_wrap") or line.accept("added") or int(line.take())

@@ -174,7 +174,7 @@ class _Listing:
     def attribute(self, op: Op) -> str:
         match op.attr:
             case True:
-                return "freeing" if op.kind is ops.BARRIER else "no_wrap"
+                return "added" if op.kind in (ops.BARRIER, ops.PLANE_BARRIER) else "no_wrap"
             case Op():
                 return self.names.label(op.attr)
             case ArrayParam(name) | ScalarParam(name):

@@ -47,6 +47,8 @@ class Fault(Enum):
     """A view that the buffer's shape, strides or alignment do not allow."""
     ZERO_DIVISION = "zero_division"
     ASSERTION = "assertion"
+    DIVERGENCE = "divergence"
+    """Units that must act alike have not."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,6 +78,7 @@ _ERRORS: dict[Fault, type[KernelFault]] = {
     Fault.VIEW: KernelIndexError,
     Fault.ZERO_DIVISION: KernelZeroDivisionError,
     Fault.ASSERTION: KernelAssertionError,
+    Fault.DIVERGENCE: KernelFault,
 }
 
 

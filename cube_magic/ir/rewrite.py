@@ -9,6 +9,7 @@ from cube_magic.ir import ops
 from cube_magic.ir.nodes import Constant, Kernel, Op, Region, Value
 
 _TOTAL = frozenset(kind for kind in ops.OPS.values() if not (kind.effects or kind.convergent or kind.partial))
+_JUMPS = ops.TERMINATORS - {ops.YIELD}
 
 
 class Replacements(dict[Value, Value]):
@@ -61,6 +62,29 @@ def arrivals(region: Region) -> defaultdict[Op, list[Op]]:
             found[target].append(last)
         pending += [(op, inner) for op in current.ops if op.regions for inner in op.regions]
     return found
+
+
+def holders(kernel: Kernel) -> dict[Op, Op]:
+    """For each nested op, the op in whose region it stands."""
+    return {inner: op for op in kernel.walk() for region in op.regions for inner in region.ops}
+
+
+def exits_from(place: Op | Region) -> list[Op]:
+    """The `break`, `continue` and `return` ops that leave a region, or an op with regions."""
+    inside = dict.fromkeys((place if isinstance(place, Region) else Region((), [place])).walk())
+    return [op for op in inside if op.kind in _JUMPS and op.attr not in inside]
+
+
+def stretches(kernel: Kernel) -> dict[Op, Op]:
+    """For each op, the first of its stretch: a unit that comes to one op of a stretch comes to all of them."""
+    first_of: dict[Op, Op] = {}
+    for region in regions_of(kernel):
+        first = None
+        for op in region.ops:
+            first = first_of[op] = first or op
+            if op.regions and exits_from(op):
+                first = None
+    return first_of
 
 
 def falls_through(op: Op, arriving: Sequence[Op]) -> bool:

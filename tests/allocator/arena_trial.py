@@ -114,26 +114,21 @@ class Trial:
 
     @classmethod
     def of(cls, seed, write=random_kernel):
-        """None for the few kernels that read a buffer where no write reaches."""
+        """None for the few kernels that are refused. Barriers may be divergent, and copies never awaited."""
         source = write(seed)
-        stages = []
-        last = pipeline.PASSES[-1].__name__
-
-        def keep(stage, kernel):
-            if stage == last:
-                stages.append(kernel.copy())
-
-        options = pipeline.Options(checked=seed % 2 == 0, reuse=False)
+        options = pipeline.Options(checked=seed % 2 == 0)
         function = load(source).kernel
         parameters = tuple(map(PARAMETERS.get, inspect.signature(function).parameters))
         specialisation = pipeline.Specialisation(parameters, (UNITS, 1, 1), I32, TARGETS["sm_90"], options)
         try:
-            pipeline.compile_kernel(CubeFunction(function), specialisation, keep)
+            kernel, *_ = pipeline._translate(CubeFunction(function), specialisation, pipeline._look_away)
         except CompileError as error:
-            if "no write" not in error.message:
+            if "no write" not in error.message and "No barrier can be added" not in error.message:
                 raise
             return None
-        return cls(seed, source, stages[-1])
+        for optimize in pipeline.PASSES:
+            optimize(kernel)
+        return cls(seed, source, kernel)
 
     def allocated(self, reuse):
         kernel = self.kernel.copy()

@@ -87,4 +87,5 @@ class _TransferWriter(Writer):
     def wait(self, at=None):
         pending = self.rng.choice([0, 0, 0, 1, 1, 2])
         completed, committed = COMPLETED.format("u"), COMMITTED.format("u")
-        self.emit(f"copy_wait({pending})", f"{completed} = max({completed}, {committed} - {pending})")
+        self.emit(f"copy_wait({pending})", *[f"{committed} += 1"] * (pending == 0))
+        self.emit(f"{completed} = max({completed}, {committed} - {pending})")

@@ -24,7 +24,8 @@ def compile_copying(program):
         ("copy commit wait0 | A? | B! | B?", 1024),
         ("copy commit commit wait1 | B! | B?", 1024),
         ("copy commit wait1 | | B! | B?", 2048),
-        ("copy wait0 | B! | B?", 2048),
+        ("copy wait0 | B! | B?", 1024),
+        ("copy wait1 | B! | B?", 2048),
         ("copy commit | wait0 B! | B?", 2048),
         ("copy commit if { wait0 } | B! | B?", 2048),
         ("copy if { commit } commit wait1 | B! | B?", 2048),
@@ -51,14 +52,10 @@ def test_the_reason_names_the_missing_wait():
 
 
 def test_a_read_that_a_copy_may_overtake_is_not_uniform():
-    assert not compile_copying("copy commit wait0 | if (A[0] > 0) { | }").warnings
-    (warning,) = compile_copying("copy commit | if (A[0] > 0) { | }").warnings
-    assert "`A[0] > 0`" in warning.message
-
-
-def test_a_copy_that_outlasts_its_life_is_warned_of():
-    (warning,) = compile_source(source_of("for { +A (copy_async(A[u], out[u])) | }")).warnings
-    assert "new life of `A`" in warning.message
+    assert not compile_copying(
+        "copy commit wait0 | if (A[0] > 0) { | }"
+    ).allocation.timeline.unproved_barriers
+    assert compile_copying("copy commit | if (A[0] > 0) { | } wait0").allocation.timeline.unproved_barriers
 
 
 def test_a_copy_raises_alignment():

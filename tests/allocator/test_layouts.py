@@ -74,7 +74,8 @@ CASES = TABLE + BEYOND_THE_TABLE
 
 @pytest.mark.parametrize(("program", "size", "added"), CASES)
 def test_size(program, size, added):
-    compiled = compile_program(program)
+    """Unchecked, since the test of an unproved barrier takes bytes of its own."""
+    compiled = compile_program(program, checked=False)
     assert compiled.allocation.layout.size == compiled.kernel.arena_size == size
     assert compiled.allocation.layout.optimal
     assert sum(op.kind is ops.BARRIER and bool(op.attr) for op in compiled.kernel.walk()) == added

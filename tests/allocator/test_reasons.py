@@ -39,7 +39,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::cube_magic.CompileWarning")
     ],
 )
 def test_reason(program, kind, lines, says):
-    allocation = compile_program(program).allocation
+    allocation = compile_program(program, checked=False).allocation
     a, b = allocation.buffers
     reason = allocation.reason(a, b)
     assert (reason.kind, reason.lines) == (kind, lines)

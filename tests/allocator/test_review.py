@@ -1,4 +1,4 @@
-"""Errors and warnings about shared memory and barriers."""
+"""Errors about shared memory."""
 
 import pytest
 
@@ -114,46 +114,21 @@ def test_a_local_array_cannot_be_carried_round_a_loop():
 @pytest.mark.parametrize(
     ("program", "says"),
     [
-        ("if (u < n) { | }", ["`u < n` on line 3", "position", "uniform("]),
-        ("if (PLANE_POS == 0) { | }", ["`PLANE_POS == 0`"]),
-        ("if (plane_sum(n) > 3) { | }", ["`plane_sum` on line 3"]),
-        ("if (atomic_add(out[0], 1) > 3) { | }", ["`atomic_add` on line 3"]),
-        ("(k = 0) if (u < 3) { (k = 1) } if (k == 1) { | }", ["`k == 1` on line 6", "branch on line 4"]),
-        ("for (range(u)) { | }", ["number of passes of `range(u)`"]),
-        ("for { | if (u == 0) { break } }", ["`u == 0` on line 5"]),
-        ("for { if (u == 0) { continue } | }", ["`u == 0` on line 4"]),
-        ("while (out[0] < 3) { | (out[0] += 1) }", ["`out[0] < 3`", "also writes"]),
-        ("A! if (A[0] > 3) { | }", ["`A[0] > 3`", "no proved barrier parts"]),
+        ("if (u < n) { FREE }", ["`u < n` on line 5", "position", "uniform("]),
+        ("if (PLANE_POS == 0) { FREE }", ["`PLANE_POS == 0`"]),
+        ("if (plane_sum(n) > 3) { FREE }", ["`plane_sum` on line 5"]),
+        ("if (atomic_add(out[0], 1) > 3) { FREE }", ["`atomic_add` on line 5"]),
+        ("(k = 0) if (u < 3) { (k = 1) } if (k == 1) { FREE }", ["`k == 1` on line 8", "branch on line 6"]),
+        ("for (range(u)) { FREE }", ["number of passes of `range(u)`"]),
+        ("for { FREE if (u == 0) { break } }", ["`u == 0` on line 7"]),
+        ("for { if (u == 0) { continue } FREE }", ["`u == 0` on line 6"]),
+        ("while (out[0] < 3) { FREE (out[0] += 1) }", ["`out[0] < 3`", "also writes"]),
+        ("if (A[0] > 3) { FREE }", ["`A[0] > 3`", "no proved barrier parts"]),
     ],
 )
-def test_an_unproved_barrier_names_its_condition(program, says):
-    source = source_of(program)
-    (warning,) = compile_source(source).warnings
-    assert warning.line == line_of(source, "sync_cube")
-    assert all(words in warning.message for words in says), warning.message
-
-
-def test_a_barrier_after_a_helper_s_divergent_return_is_unproved():
-    (warning,) = compile_source("""
-        def helper(n):
-            if UNIT_POS >= n:
-                return
-            sync_cube()
-
-        def kernel(n: i32):
-            helper(n)
-            sync_cube()
-    """).warnings
-    assert (warning.line, warning.span.outermost.line) == (4, 7)
-
-
-@pytest.mark.parametrize(
-    ("program", "write"),
-    [("A! | A? A.free() A! | A?", 1), ("for { +A A! | A? }", 0), ("for { A! | A? A.free() }", 0)],
-)
-def test_two_lives_with_no_barrier_between(program, write):
-    source = source_of(program)
-    (warning,) = compile_source(source).warnings
-    assert warning.line == line_of(source, "A[u] =", write)
-    assert "new life of `A`" in warning.message
-    assert f"line {line_of(source, '+= A[')}" in warning.message
+def test_an_error_says_why_units_may_part(program, says):
+    source = source_of(f"A! {program}".replace("FREE", "A.free()"))
+    with pytest.raises(CompileError) as error:
+        compile_source(source)
+    assert error.value.line == line_of(source, "free")
+    assert all(words in str(error.value) for words in says), error.value

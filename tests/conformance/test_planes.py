@@ -83,6 +83,8 @@ KERNELS = load(f"""
             tile[UNIT_POS] = UNIT_POS
             sync_plane()
             out[UNIT_POS] = tile[UNIT_POS ^ 1]
+        else:
+            return
 
     @cube
     def returns_between_barriers(out: Array[i32], passes: int):
@@ -161,7 +163,7 @@ def test_all_lanes_get_the_same_sum(plane_dim):
     np.testing.assert_allclose(out[::plane_dim], (xs * xs).reshape(-1, plane_dim).sum(1), rtol=1e-5)
 
 
-def test_sync_plane_under_a_branch(backend):
+def test_sync_plane_among_the_lanes_that_have_not_returned(backend):
     out = np.zeros(40, np.int32)
     KERNELS.neighbours[1, 40](out)
     assert out.tolist() == [u ^ 1 if u % 4 < 2 else 0 for u in range(40)]

@@ -59,7 +59,6 @@ def interrupt_once_set(flag):
         ((2**31 - 1, 65535), "x[1] = 1"),
     ],
 )
-@pytest.mark.filterwarnings("ignore:Not every unit")
 def test_ctrl_c_stops_a_launch_and_the_next_one_works(cube_count, loop):
     kernel = load(f"@cube\ndef kernel(x: Array[i32], n: int):\n    atomic_store(x[0], 1)\n    {loop}").kernel
     x = np.zeros(2, np.int32)

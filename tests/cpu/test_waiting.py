@@ -189,9 +189,9 @@ def test_a_cube_waits_for_the_one_that_started_before_it(threads, monkeypatch):
     assert sums[-1] == 1 + 4950
 
 
-def test_barriers_that_units_disagree_on_do_not_hang():
+def test_barriers_that_units_disagree_on_do_not_hang_even_unchecked():
     kernel = load("""
-        @cube
+        @cube(checked=False)
         def kernel(out: Array[i32]):
             passes = 0
             for i in range(UNIT_POS % 5 + PLANE_POS):

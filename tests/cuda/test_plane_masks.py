@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from cube_magic import CompileWarning
 from cube_magic.analysis.uniformity import Uniformity
 from cube_magic.backends.lowering.plane_masks import Splits, carry_plane_masks
 from cube_magic.ir import ops
@@ -62,21 +61,3 @@ def test_masks_hold_the_lanes_that_run_together(seed):
 
     simulate(kernel, (1, 1, 1), {"out": out, "n": n, "returned": np.zeros(3, np.uint32)})
     assert out.tolist() == program.expected(n), program.source
-
-
-def test_a_barrier_that_a_nested_break_skips_is_warned_of_and_found():
-    """On a GPU the lanes that break would wait at a ballot for those that wait for them at the barrier."""
-    kernel = load("""
-        @cube
-        def f(out: Array[i32], n: int):
-            for i in range(n):
-                if i % 2 == 0:
-                    if UNIT_POS % 4 == i:
-                        break
-                    sync_cube()
-                out[UNIT_POS] += plane_sum(1)
-    """).f
-    with pytest.warns(CompileWarning, match="Not every unit may reach this `sync_cube"):
-        kernel.compile(cube_dim=64)
-    report = kernel.check[1, 64](np.zeros(64, np.int32), 4)
-    assert [finding.kind for finding in report.findings] == ["divergent-barrier"]

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from cube_magic import CompileError, CompileWarning
+from cube_magic import CompileError
 from cube_magic.backends import cpu, cuda, spirv
 from cube_magic.targets import TARGETS
 from tests.hopper.support import PIPELINE, edited, kernel_of, pipeline_arrays
@@ -87,9 +87,9 @@ def test_a_loop_cannot_replace_a_fragment_that_a_product_is_reading(body):
     compiled(loop("acc = wgmma(a, tile[1], acc)"))
 
 
-def test_a_branch_that_splits_a_group_is_warned_of():
+def test_a_branch_that_splits_a_group_is_refused():
     assert not compiled(PIPELINE).warnings
-    with pytest.warns(CompileWarning, match="All four planes"):
+    with pytest.raises(CompileError, match="all the units of a group"):
         compiled(edited(PIPELINE, "PLANE_POS // 4 == 1", "PLANE_POS >= 3"))
 
 

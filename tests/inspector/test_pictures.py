@@ -101,10 +101,10 @@ def test_passes_of_an_unrolled_loop_are_written_out_only_if_they_share_bytes():
     assert not any(row.caption for row in inspection_of("unrolled", reuse=False).picture.rows)
 
 
-def test_an_unproved_barrier_is_marked_and_warned_of():
+def test_an_unproved_barrier_is_marked():
     picture = inspection_of("branches").picture
-    (warning,) = picture.notes
-    assert [picture.rows[row].barrier for row in warning.rows] == [Barrier.UNPROVED]
+    assert [row.text for row in picture.rows if row.barrier is Barrier.UNPROVED] == ["sync_cube()"]
+    assert not picture.notes
 
 
 def test_over_the_limit_there_is_a_line_and_advice():

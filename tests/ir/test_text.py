@@ -35,7 +35,7 @@ EVERY_FORM = r"""kernel σ cube_dim(32, 8, 1) index(i32) plane_dim(8) fast_math 
     %i.1: i32 = add[no_wrap] %i, 1
     continue[loop0] 1e+30
   }
-  barrier[freeing]
+  barrier[added]
   copy_async[4, 16, 16] %tile, 0, true, %x, %n, false
   copy_wait[0]
   %d: f32, %e: f32, %f: f32, %g: f32 = mma[f32] 1.0, 1.0, 1.0, 1.0, 2.0, 2.0, 0.0, 0.0, 0.0, 0.0

@@ -23,6 +23,7 @@ def copy(after, before="pass", to="U", read="U"):
 @pytest.mark.parametrize(
     ("after", "read"),
     [
+        ("copy_wait()", "U"),
         ("copy_commit(); copy_wait()", "U"),
         ("copy_commit(); copy_commit(); copy_wait(1)", "U"),
         ("copy_commit(); copy_wait(); sync_cube()", "63 - U"),
@@ -33,7 +34,7 @@ def test_a_copy_that_was_waited_for_is_clean(after, read):
     assert (run.found, set(run.out)) == ([], {0})
 
 
-@pytest.mark.parametrize("after", ["sync_cube()", "copy_wait()", "copy_commit(); copy_wait(1)"])
+@pytest.mark.parametrize("after", ["sync_cube()", "copy_wait(1)", "copy_commit(); copy_wait(1)"])
 def test_a_read_before_the_wait_is_a_race_and_sees_old_data(after):
     run = copy(after)
     assert (run.found, set(run.out)) == ([("race", "s", (run.at.C, run.at.R))], {-1})
@@ -91,7 +92,6 @@ def test_a_copy_that_nobody_waits_for_races_with_later_cubes():
     assert run.found == [("race", "g", (run.at.C, run.at.S))]
 
 
-@pytest.mark.filterwarnings("ignore::cube_magic.runtime.errors.CompileWarning")
 def test_a_matrix_op_needs_its_whole_plane():
     body = """
         a = Fragment(f16, (16, 16), 1)
@@ -104,4 +104,4 @@ def test_a_matrix_op_needs_its_whole_plane():
     (finding,) = kernel.check[1, 64](out, 20).findings
     assert (finding.kind, finding.lines) == ("divergent-barrier", (at.A,))
     with pytest.raises(KernelFault, match="only 20 are here"):
-        kernel.on("sim")[1, 64](out, 20)
+        kernel.options(checked=False).on("sim")[1, 64](out, 20)

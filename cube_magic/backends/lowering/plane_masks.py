@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from cube_magic.analysis.uniformity import Uniformity
 from cube_magic.backends.lowering.jumps import add_result, contain, jumps_in, merge_continues
 from cube_magic.ir import ops
-from cube_magic.ir.builder import Builder
+from cube_magic.ir.builder import Builder, flat_position
 from cube_magic.ir.nodes import TRUE, Constant, Kernel, Op, Region, Value
 from cube_magic.ir.types import U32, integer_type
 
@@ -173,16 +173,8 @@ def _existing_lanes(out: Builder, kernel: Kernel) -> Value:
     last_plane = Constant(U32, (1 << spare) - 1)
     if not spare or not whole_planes:
         return last_plane if spare else FULL_MASK
-    index = kernel.index_type
-    position = out.value(ops.UNIT_POS, type=index, attr=0)
-    stride = 1
-    for axis in (1, 2):
-        stride *= kernel.cube_dim[axis - 1]
-        if kernel.cube_dim[axis] > 1:
-            row = out.value(ops.UNIT_POS, type=index, attr=axis)
-            row = out.value(ops.MUL, row, Constant(index, stride), attr=True)
-            position = out.value(ops.ADD, position, row, attr=True)
-    in_whole_plane = out.value(ops.LT, position, Constant(index, kernel.units - spare))
+    first_spare = Constant(kernel.index_type, kernel.units - spare)
+    in_whole_plane = out.value(ops.LT, flat_position(out, kernel), first_spare)
     mask = out.value(ops.SELECT, in_whole_plane, FULL_MASK, last_plane)
     mask.name = "mask"
     return mask

@@ -1,0 +1,69 @@
+"""Sees to it that no op runs with only a part of its team: that is refused where it is proved, and else a fault."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from cube_magic.allocator.wording import place, why_divergent
+from cube_magic.analysis.uniformity import Uniformity
+from cube_magic.diagnostics import CompileError
+from cube_magic.ir import ops
+from cube_magic.ir.nodes import Kernel, Op
+from cube_magic.ir.rewrite import stretches
+from cube_magic.synchronization.absences import Absences
+from cube_magic.synchronization.head_counts import count_at_barriers, count_whole_planes
+from cube_magic.synchronization.patches import Patches
+from cube_magic.synchronization.roll_calls import GroupRollCall, RollCall
+from cube_magic.synchronization.teams import CUBE, GROUP, PLANE, TEAMS, WHOLE_PLANE, Team, unproved
+from cube_magic.synchronization.uniforms import check_uniforms
+
+_Doubts = Mapping[Team, Mapping[Op, Op]]
+"""For each team its unproved ops, and the branch that may part it there."""
+
+
+def check_attendance(kernel: Kernel, *, at_run_time: bool) -> None:
+    kinds = {op.kind for op in kernel.walk()}
+    if ops.UNIFORM not in kinds and all(kinds.isdisjoint(team.kinds) for team in TEAMS):
+        return
+    uniformity = Uniformity(kernel)
+    doubts = {team: unproved(uniformity, team) for team in TEAMS}
+    if any(doubts.values()):
+        _refuse_absences(uniformity, doubts)
+    if at_run_time:
+        patches = Patches(kernel)
+        has_plane_ops = not kinds.isdisjoint(ops.PLANE_OPS | WHOLE_PLANE.kinds | GROUP.kinds)
+        _add_tests(patches, uniformity, doubts, has_plane_ops)
+        check_uniforms(patches, has_plane_ops)
+        patches.apply()
+
+
+def _refuse_absences(uniformity: Uniformity, doubts: _Doubts) -> None:
+    absences = Absences(uniformity)
+    for team, branches in doubts.items():
+        for op, branch in branches.items():
+            if units := absences.at(op, team):
+                message = f"{team.demand(op)}, but unit {units[0]} does so without unit {units[1]}"
+                raise CompileError(op.span, f"{message}: {why_divergent(uniformity, branch)}", team.cure)
+
+
+def _add_tests(patches: Patches, uniformity: Uniformity, doubts: _Doubts, has_plane_ops: bool) -> None:
+    cube, plane, whole_plane, group = (_faults(patches.kernel, team, doubts[team]) for team in TEAMS)
+    if has_plane_ops:
+        split = {op: message for op, message in cube.items() if not uniformity.is_proved_in_plane(op)}
+        count_at_barriers(patches, split, uniformity)
+    count_whole_planes(patches, whole_plane | group)
+    for call, team, faults in (RollCall, CUBE, cube), (RollCall, PLANE, plane), (GroupRollCall, GROUP, group):
+        if faults:
+            call(patches, faults, team.divergence(uniformity)).add(f"roll call of {team.name}")
+
+
+def _faults(kernel: Kernel, team: Team, branches: Mapping[Op, Op]) -> dict[Op, str]:
+    """The ops to test, with their messages. A team that was whole at one op stays so to the end of its stretch."""
+    stretch_of = stretches(kernel) if branches else {}
+    first: dict[Op, Op] = {}
+    for op in branches:
+        first.setdefault(stretch_of[op], op)
+    return {
+        op: f"{team.demand(op)}, but only some did: they can part on {place(branches[op].span)}"
+        for op in first.values()
+    }

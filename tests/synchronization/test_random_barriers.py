@@ -1,0 +1,69 @@
+"""Barriers under random control flow that hangs on data. The checker tells which launches must fault.
+
+python -m tests.synchronization.test_random_barriers 1000 [BACKEND]
+"""
+
+import random
+import re
+import sys
+from collections import Counter
+
+import numpy as np
+
+from cube_magic import CompileError, KernelFault
+from tests.conformance.programs import UNITS, Program
+from tests.support import load
+
+POSITIONS = np.arange(UNITS)
+
+
+def source_of(seed):
+    """Each unit reads its `u`, so that the compiler can prove nothing about it."""
+    rng = random.Random(seed)
+    barrier, votes = rng.choice(["sync_cube()"] * 2 + ["sync_plane()"]), rng.choice([0, 0.6])
+
+    def vote(found):
+        other = found[0] if rng.random() < votes else f"{found[1]}h = h * 3 + 1"
+        return f"{found[1]}{barrier}; h += 7" if rng.random() < 0.4 else other
+
+    source = re.sub(r"^( +)h = h \* 31.*$", vote, Program(seed).source, flags=re.MULTILINE)
+    return source.replace("UNIT_POS, u64(0)", "i32(out[UNIT_POS]), u64(0)").replace("out[u]", "out[UNIT_POS]")
+
+
+def inputs(seed):
+    """All alike; alike in each plane; one unit apart; and all different."""
+    first = seed % 7
+    rows = 0 * POSITIONS, POSITIONS // 32, seed % UNITS == POSITIONS, POSITIONS
+    return [(first + row).astype(np.uint64) for row in rows]
+
+
+def trial(seed, backend):
+    source, outcomes = source_of(seed), Counter()
+    kernel = load(source).kernel.on(backend)
+    for out in inputs(seed):
+        report = kernel.check[1, UNITS](expected := out.copy(), 3)
+        lines = {line for finding in report.findings for line in finding.lines}
+        try:
+            kernel[1, UNITS](out, 3)
+        except CompileError as error:
+            assert "cannot be told from" in error.message, source
+            return Counter(refused=1)
+        except KernelFault as fault:
+            assert lines and "sync_" in fault.span.text, source
+            outcomes["faulted"] += 1
+        else:
+            assert out.tolist() == expected.tolist() or lines, source
+            # Units that pass a barrier by, and return before the team is together again, are let off.
+            assert not lines or re.search(r"^ {8,}return$", source, re.MULTILINE), source
+            outcomes["let off" if lines else "right"] += 1
+    return outcomes
+
+
+def test_a_launch_faults_just_if_a_barrier_is_divergent(backend):
+    outcomes = sum((trial(seed, backend) for seed in range(10)), Counter())
+    assert outcomes["right"] >= 10 and outcomes["faulted"] >= 5, outcomes
+
+
+if __name__ == "__main__":
+    count, where = int(sys.argv[1]), (*sys.argv[2:], "sim")[0]
+    print(sum((trial(seed, where) for seed in range(count)), Counter()))
