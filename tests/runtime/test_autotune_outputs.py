@@ -1,7 +1,9 @@
 """Tuning refuses configurations that do different work, passes over those that cannot run, and lets the rest be."""
 
+import gc
 import os
 import shutil
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -140,7 +142,10 @@ def test_partial_sums_of_zeros():
     assert k.best == {"EACH": 4}
 
 
-@pytest.mark.parametrize("body", ["out[i] = x[i] * (1 + EACH / 100)", "out[i ^ (EACH - 1)] = x[i]"])
+@pytest.mark.parametrize(
+    "body",
+    ["out[i] = x[i] * (1 + EACH / 100)", "out[i] = sqrt(x[i] + 2) * EACH", "out[i ^ (EACH - 1)] = x[i]"],
+)
 def test_other_values_and_other_places_are_refused(body):
     with pytest.raises(ValueError, match="different results"):
         tuned("x, out", body)[every, 32](RANDOM, zeros(640))
@@ -251,6 +256,17 @@ def test_a_misaligned_array_passes_over_the_winner():
 def test_if_none_can_take_the_array_the_first_says_why():
     with pytest.raises(AssertionError, match=r"while tuning, with \{'EACH': 4\}"):
         autotune(EACH=[4, 2], quiet=True)(load(ASSERTS).k)[1, 8](zeros(7, np.int32))
+
+
+def test_a_search_keeps_no_array_alive():
+    k, x = autotune(EACH=[4, 2, 1], quiet=True)(load(VECTORS).k.on("cpu")), zeros(14, np.int32)
+    gc.disable()
+    try:
+        k[1, 8](x)
+        x = weakref.ref(x)
+        assert x() is None
+    finally:
+        gc.enable()
 
 
 def test_a_changed_global_tunes_again(timed):

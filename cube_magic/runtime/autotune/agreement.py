@@ -68,13 +68,17 @@ class Comparison:
         both = np.logical_and(*self.changed)
         if 2 * differences[both].sum() <= both.sum() or np.array_equal(np.sort(first), np.sort(second)):
             return False
-        wide = np.float64 if self._is_float else first.dtype
-        folds = (np.add,) if len(first) == len(second) else (np.add, np.minimum, np.maximum)
-        with np.errstate(all="ignore"):
-            totals = [
-                [fold.reduce(parts, dtype=wide, keepdims=True) for parts in (first, second)] for fold in folds
-            ]
-        return any(not self._far_apart(a, b, a).any() if self._is_float else a == b for a, b in totals)
+        wide = np.float64 if self._is_float else np.int64 if first.dtype == bool else first.dtype
+        for fold in (np.add,) if len(first) == len(second) else (np.add, np.minimum, np.maximum):
+            with np.errstate(all="ignore"):
+                one, other = (fold.reduce(parts, dtype=wide, keepdims=True) for parts in (first, second))
+            # The parts are summed exactly here, so the whole errs no more than the longest of them.
+            is_far = (
+                self._far_apart(one, other, min(first, second, key=len)) if self._is_float else one != other
+            )
+            if np.isfinite(one) and not is_far:
+                return True
+        return False
 
     @property
     def _is_float(self) -> bool:

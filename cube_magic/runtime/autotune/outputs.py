@@ -40,7 +40,6 @@ class Referee:
         for name in self._marked:
             bits(self._before[name])[...] = _MARK >> 64 - 8 * self._before[name].dtype.itemsize
         self._reference: tuple[Candidate, Results] | None = None
-        self._magnitude = functools.cache(self._mean_size_of_inputs)
 
     def admit(self, candidate: Candidate) -> None:
         """Raises what the run raises, or that it disagrees."""
@@ -123,9 +122,13 @@ class Referee:
         sizes += [math.prod(each.request.cube_count) * each.compiled.kernel.units for each in pair]
         epsilon = max(each.epsilon for each in pair)
         return Comparison(
-            self._before[name].numpy(), first, second, Rounding(epsilon, max(sizes), self._magnitude)
+            self._before[name].numpy(),
+            first,
+            second,
+            Rounding(epsilon, max(sizes), lambda: self._mean_size_of_inputs),
         )
 
+    @functools.cached_property
     def _mean_size_of_inputs(self) -> float:
         floats = [
             name

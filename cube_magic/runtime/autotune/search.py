@@ -21,16 +21,22 @@ T = TypeVar("T")
 def search(space: Space, launches: Sequence[Configured], quiet: bool) -> tuple[Candidate, Tuning]:
     """Some of the launches must have cubes."""
     name = space.kernel.name
-    candidates, timed, dropped = [], [], []
+    candidates, timed, dropped, errors = [], [], [], []
 
     def shown(items: Sequence[T], doing: str) -> Iterable[T]:
         return items if quiet else tqdm(items, f"{doing} {name}", leave=False)
+
+    def drop(launch: Configured, why: Unsuitable) -> None:
+        """Keeps no traceback, through which the arrays would live until the next collection."""
+        dropped.append(Trial(launch.config, None, why.shared_bytes, str(why)))
+        if not launch.has_no_cubes:
+            errors.append((launch, why.error))
 
     for launch in shown(launches, "compiling"):
         try:
             candidates.append(Candidate(launch))
         except Unsuitable as why:
-            dropped.append((launch, why))
+            drop(launch, why)
     referee = Referee(candidates, space.may_differ) if len(candidates) > 1 else None
     for candidate in shown(candidates, "tuning"):
         try:
@@ -39,15 +45,15 @@ def search(space: Space, launches: Sequence[Configured], quiet: bool) -> tuple[C
                     referee.admit(candidate)
                 timed.append((candidate, candidate.launch.benchmark()))
         except Unsuitable as why:
-            dropped.append((candidate.launch, why))
+            drop(candidate.launch, why)
     if not timed:
-        launch, first = next(pair for pair in dropped if not pair[0].has_no_cubes)
+        launch, error = errors[0]
         launch.require_fit()
-        raise first.error or first
+        assert error is not None
+        raise error
     timed.sort(key=lambda pair: pair[1].median)
     trials = [Trial(candidate.config, timing, candidate.compiled.layout.size) for candidate, timing in timed]
-    trials += [Trial(launch.config, None, why.shared_bytes, str(why)) for launch, why in dropped]
-    return timed[0][0], Tuning(name, tuple(trials))
+    return timed[0][0], Tuning(name, (*trials, *dropped))
 
 
 def still_serves(space: Space, winner: Candidate, launches: Sequence[Configured]) -> bool:
