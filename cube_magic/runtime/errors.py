@@ -102,8 +102,8 @@ def without_our_frames(function: Callable[P, R]) -> Callable[P, R]:
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
         try:
-            if dynamo.MODULE in sys.modules and dynamo.is_active():
-                return dynamo.call_outside(call, *args, **kwargs)
+            if dynamo.is_active():
+                return dynamo.outside(call)(*args, **kwargs)
             return inner(*args, **kwargs)
         except (SourceError, Refusal) as error:
             error.__traceback__ = None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -35,12 +34,11 @@ class Shortcuts:
     def launch(self, shape: Any, /, *args: Any, **kwargs: Any) -> None:
         """Does all that `without_our_frames` does, without the cost of its call."""
         try:
-            routes = self._routes
-            if dynamo.MODULE in sys.modules and dynamo.is_active():
-                dynamo.call_outside(self.launch, shape, *args, **kwargs)
+            if dynamo.is_active():
+                dynamo.outside(self.launch)(shape, *args, **kwargs)
             elif watches:
                 self._launch_watched(shape, args, kwargs)
-            elif not (routes and is_default_mode() and routes[0](shape, args, kwargs)):
+            elif not ((routes := self._routes) and is_default_mode() and routes[0](shape, args, kwargs)):
                 self._search(shape, args, kwargs)
         except (SourceError, Refusal) as error:
             error.__traceback__ = None

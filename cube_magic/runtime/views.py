@@ -46,11 +46,6 @@ class View:
         return math.prod(self.shape) * self.dtype.itemsize
 
     @property
-    def has_gaps(self) -> bool:
-        """Whether other bytes lie between its elements, given that these do not overlap."""
-        return self.stop - self.start > self.nbytes
-
-    @property
     def needs_a_wait(self) -> bool:
         """Whether it is on a GPU, where its library may go on to use it on a stream that it does not name."""
         return self.gpu is not None and (self.stream is None or self.library == "dlpack")

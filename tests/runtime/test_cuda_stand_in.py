@@ -1,6 +1,7 @@
 """What a launch hands to CUDA, and in what order, on a machine with no GPU."""
 
 import gc
+import subprocess
 import sys
 import tempfile
 import threading
@@ -12,7 +13,6 @@ import pytest
 
 from cube_magic import BackendUnavailable, BackendWarning, CompileError, KernelFault, synchronize
 from cube_magic.ir.arguments import Role
-from cube_magic.runtime import devices
 from cube_magic.runtime.devices import nvidia, sim
 from tests.runtime.kernels import floats, kernels
 
@@ -195,10 +195,25 @@ def test_synchronize_raises_the_first_fault_once_even_if_its_kernel_is_gone(fake
     synchronize()
 
 
-def test_a_fault_that_nobody_asked_for_is_told_at_exit(fake, capsys):
-    kernels().poke[1, 1](fake.array(floats(4)), 4)
-    devices.gpus[0]._report_last_fault()
-    assert "index 4 is out of bounds" in capsys.readouterr().err
+LAST_LAUNCH = """
+import atexit, sys, pytest
+from tests.runtime import kernels, stand_in
+
+atexit.register(lambda: print("an earlier handler ran", file=sys.stderr, flush=True))
+unflushed = open(sys.argv[1], "w")
+unflushed.write("kept")
+gpu = (installed := stand_in.installed(pytest.MonkeyPatch())).__enter__()
+kernels.kernels().poke[1, 1](gpu.array(kernels.floats(4)), int(sys.argv[2]))
+"""
+
+
+@pytest.mark.parametrize(("index", "status"), [(3, 0), (4, 120)])
+def test_a_fault_that_nobody_asked_for_fails_the_script_and_loses_nothing(fake, tmp_path, index, status):
+    command = [sys.executable, "-c", LAST_LAUNCH, path := tmp_path / "results", str(index)]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (done.returncode, path.read_text()) == (status, "kept")
+    assert ("index 4 is out of bounds" in done.stderr) == bool(status)
+    assert done.stderr.endswith("an earlier handler ran\n")
 
 
 def test_nothing_is_raised_or_awaited_during_capture(fake):

@@ -118,7 +118,7 @@ def test_a_first_launch_in_a_process_can_be_captured():
             stream.end_capture().launch(stream)
     """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
-    assert done.returncode == 0 and done.stderr.startswith("KernelIndexError: index 4"), done.stderr
+    assert done.returncode == 120 and done.stderr.startswith("KernelIndexError: index 4"), done.stderr
 
 
 def test_a_fault_comes_with_the_next_launch_and_harms_nothing(cupy):

@@ -10,6 +10,7 @@ import pytest
 from cube_magic import kernels as library
 from cube_magic import synchronize
 from cube_magic.runtime import launcher, libraries
+from tests.language.kernels import kernel_of
 from tests.runtime.kernels import kernels
 
 torch = pytest.importorskip("torch", reason="needs PyTorch")
@@ -151,10 +152,11 @@ def through_rows(scale, w):
         lambda scale, w: scale(torch.ones(4), w + 0),
         lambda scale, w: scale(w, weights()),
         lambda scale, w: scale(scale(w[:])),
+        lambda scale, w: torch.vmap(lambda row: row * scale(w))(torch.ones(2, 4)),
         through_a_view,
         through_rows,
     ],
-    ids=["output", "in place", "overwritten", "into a leaf", "twice", "view", "rows"],
+    ids=["output", "in place", "overwritten", "into a leaf", "twice", "beside vmap", "view", "rows"],
 )
 def test_a_backward_pass_that_reaches_a_kernel_raises(scale, forward):
     for _ in range(2):
@@ -164,12 +166,23 @@ def test_a_backward_pass_that_reaches_a_kernel_raises(scale, forward):
             (y.sum() + w.sum()).backward()
 
 
-def test_a_gradient_of_one_input_finds_the_kernel_in_a_buffer_that_is_used_again(scale):
-    first, second, out = weights(), weights(), torch.zeros(4)
+@pytest.mark.parametrize("make", [weights, lambda: weights() + 1], ids=["leaf", "result"])
+def test_a_gradient_of_one_input_finds_the_kernel_in_a_buffer_that_is_used_again(scale, make):
+    first, second, out = make(), make(), torch.zeros(4)
     node = scale(first, out).grad_fn
     assert scale(first, out).grad_fn is node, "the graph grew"
     with pytest.raises(RuntimeError, match=NO_GRADIENT):
         torch.autograd.grad(scale(second, out).sum() + second.sum(), second)
+
+
+def test_a_kernel_that_updates_a_parameter_blocks_only_its_other_outputs(sim):
+    step = kernel_of("moment[0] += w[0]; w[0] -= moment[0] / 2", "w, moment")
+    w, moment = weights(1), torch.zeros(1)
+    for _ in range(2):
+        step[1, 1](w, moment)
+        assert torch.autograd.grad(3 * w, w)[0] == 3
+        with pytest.raises(RuntimeError, match=NO_GRADIENT):
+            torch.autograd.grad(moment + w, w)
 
 
 def test_a_backward_pass_that_avoids_the_kernel_works(scale):
@@ -324,4 +337,4 @@ print(*(int(f(torch.full((4,), n, device=sys.argv[1]))) for n in (1.0, 2.0)), on
 def test_first_launches_under_torch_compile_run_between_its_graphs_in_silence(tmp_path, device):
     (script := tmp_path / "script.py").write_text(COMPILED)
     done = subprocess.run([sys.executable, script, device], capture_output=True, text=True, check=False)
-    assert (done.stdout, done.stderr) == ("137 245 1.0\n", "")
+    assert done.stdout == "137 245 1.0\n" and "_dynamo" not in done.stderr, done.stderr

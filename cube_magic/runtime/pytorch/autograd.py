@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NoReturn
 
 import torch
 from torch.autograd import forward_ad
-from torch.autograd.graph import get_gradient_edge, increment_version
+from torch.autograd.graph import increment_version
 from torch.utils.weak import WeakIdKeyDictionary
 
 from cube_magic.runtime.errors import ArgumentTypeError
@@ -38,15 +39,27 @@ def block_gradients(kernel: str, written: Sequence[Any], given: Sequence[Any]) -
     if not tracked:
         return
     outputs = _bases(tensor for tensor in written if tensor.is_floating_point() and not tensor.is_inference())
-    sources = [tensor for key, tensor in tracked.items() if key not in outputs]
-    results = []
-    for tensor in outputs.values():
-        if not (tensor.requires_grad and (tensor.is_leaf or tensor._is_view())):
-            results.append(tensor)
-        elif sources:  # without any, it is a parameter that was updated, and its gradient is still right
-            _block_at_leaf(kernel, tensor)
-    if results and not _are_blocked(results, sources):
-        _Launch.apply(kernel, len(results), *results, *sources)
+    results = {key: tensor for key, tensor in outputs.items() if not _is_parameter(tensor)}
+    if tracked.keys() - outputs.keys():  # or a parameter was only updated, and its gradient is still right
+        for key in outputs.keys() - results.keys():
+            _block_at_leaf(kernel, outputs[key])
+    sources = [tensor for key, tensor in tracked.items() if key not in results]
+    if results and not _are_blocked([*results.values()], sources):
+        with _below_transforms():
+            _Launch.apply(kernel, len(results), *results.values(), *sources)
+
+
+def _is_parameter(base: Any) -> bool:
+    """Whether PyTorch would refuse to change it in place."""
+    return bool(base.requires_grad and (base.is_leaf or base._is_view()))
+
+
+def _below_transforms() -> AbstractContextManager[object]:
+    """A launch under `torch.func` has only tensors that the transform closes over, and needs no rule for it."""
+    if not torch._C._are_functorch_transforms_active():
+        return nullcontext()
+    below: AbstractContextManager[object] = torch._functorch.pyfunctorch.temporarily_clear_interpreter_stack()
+    return below
 
 
 def _bases(tensors: Iterable[Any]) -> dict[int, Any]:
@@ -78,8 +91,11 @@ def _are_blocked(results: Sequence[Any], sources: Sequence[Any]) -> bool:
     node = results[0].grad_fn
     if not isinstance(node, _Launch._backward_cls) or any(each.grad_fn is not node for each in results):
         return False
-    edges = map(get_gradient_edge, sources)
-    return all((edge.node, edge.output_nr) in node.next_functions for edge in edges)
+    edges = node.next_functions
+    leaves = {id(function.variable) for function, _ in edges if hasattr(function, "variable")}
+    return all(
+        id(each) in leaves if each.is_leaf else (each.grad_fn, each.output_nr) in edges for each in sources
+    )
 
 
 _leaf_hooks = WeakIdKeyDictionary()

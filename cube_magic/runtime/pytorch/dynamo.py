@@ -1,19 +1,19 @@
 """Keeps `torch.compile` out of this package, whose Python it would otherwise trace, our compiler included.
 
-An entry point is marked `graph_break`, and begins by handing itself to `call_outside` if Dynamo `is_active`.
+Dynamo inlines calls, and has a hook by which it compiles each new frame that holds a tensor. An entry point is
+marked against the first. Against the second it begins by asking `is_active`, where tracing stops, and then calls
+itself `outside`. The frames here hold no tensor, so none is traced.
 """
 
 from __future__ import annotations
 
+import functools
+import operator
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 F = TypeVar("F", bound=Callable[..., Any])
-R = TypeVar("R")
-
-MODULE = "torch._dynamo"
-"""Until this is imported there is nothing to ask."""
 
 
 def graph_break(entry: F) -> F:
@@ -25,29 +25,22 @@ def graph_break(entry: F) -> F:
     return entry
 
 
+@graph_break
 def is_active() -> bool:
-    """Whether Dynamo is tracing the caller, or would trace what it calls."""
-    torch = sys.modules["torch"]
-    if torch.compiler.is_dynamo_compiling():
-        return True
-    exchange = torch._C._dynamo.eval_frame.set_eval_frame
+    if "torch._dynamo" not in sys.modules:
+        return False
+    exchange = sys.modules["torch"]._C._dynamo.eval_frame.set_eval_frame
     exchange(hook := exchange(None))
     return bool(hook)
 
 
-def call_outside(entry: Callable[..., R], /, *args: Any, **kwargs: Any) -> R:
-    global _disabled_call
-    if _disabled_call is None:  # Dynamo would warn of a `functools.cache`
-        _disabled_call = sys.modules["torch"].compiler.disable(_call)
-    result: R = _disabled_call(entry, args, kwargs)
-    return result
+@graph_break
+def outside(entry: F) -> F:
+    """The function, with the hook off while it runs."""
+    sys.modules["torch._dynamo"].eval_frame.skip_code(entry.__code__)  # or each kernel would compile it anew
+    return cast("F", functools.partial(_disabled_call(), entry))
 
 
-def _call(entry: Callable[..., R], args: tuple[Any, ...], kwargs: dict[str, Any]) -> R:
-    # Or Dynamo would compile these frames again for each kernel and each kind of argument.
-    for function in (entry, call_outside, is_active):
-        sys.modules[MODULE].eval_frame.skip_code(function.__code__)
-    return entry(*args, **kwargs)
-
-
-_disabled_call: Any = None
+@functools.cache
+def _disabled_call() -> Any:
+    return sys.modules["torch"].compiler.disable(operator.call)
