@@ -53,13 +53,13 @@ class _Library:
     address: str
     strides: str
     strides_count_bytes: bool
-    fixed: tuple[str, ...] = ()
-    """What must be as it was. One guard tests that of all PyTorch's tensors."""
+    has_guard: bool
+    """Whether `_Writer.tensors` tests the class, the dtype, the device and the last stride."""
 
 
 _LIBRARIES = {
-    "cupy": _Library(".data.ptr", ".strides", True, (".dtype", ".data.device_id")),
-    "torch": _Library(".data_ptr()", ".stride()", False),
+    "cupy": _Library(".data.ptr", ".strides", strides_count_bytes=True, has_guard=False),
+    "torch": _Library(".data_ptr()", ".stride()", strides_count_bytes=False, has_guard=True),
 }
 
 
@@ -167,8 +167,9 @@ class _Writer:
         def as_before(attribute: str) -> str:
             return f"{a}{attribute} == {self._constant(eval(f'array{attribute}', {'array': array}))}"
 
-        if library.fixed:
-            self._require(f"type({a}) is {self._constant(type(array))}", *map(as_before, library.fixed))
+        if not library.has_guard:
+            self._require(f"type({a}) is {self._constant(type(array))}")
+            self._require(as_before(".dtype"), as_before(".data.device_id"))
         if not libraries.is_plain(type(array)):
             self._require(f"not {self._constant(masks.has_mask)}({a})")
         if not view.nbytes:
@@ -198,7 +199,9 @@ class _Writer:
         strides = "".join(f"{_product(extents[axis + 1 :], unit)}, " for axis in range(axes))
         self._assign(extents, f"a{slot}.shape")
         self._lines.append(f"size = {_product(extents, size)}")
-        self._require(f"a{slot}{library.strides} == ({strides})", f"0 < size < {INDEX_LIMIT}")
+        self._require(f"0 < size < {INDEX_LIMIT}")
+        if axes > 1 or not library.has_guard:
+            self._require(f"a{slot}{library.strides} == ({strides})")
         self._lines.append(f"start{slot}, stop{slot} = p{slot}, p{slot} + size")
         if isinstance(param.element, VectorType):
             lanes, last = param.element.lanes, extents.pop()

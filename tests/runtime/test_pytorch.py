@@ -119,6 +119,15 @@ def test_a_tensor_whose_storage_lacks_its_values_is_refused(scale, make, says):
     assert scale(shrunk(32)).tolist() == [2] * 4
 
 
+def test_a_route_is_not_taken_by_a_tensor_of_another_kind(scale):
+    ramp = torch.arange(12.0)
+    for x in (ramp[:8:2], ramp[4:8], ramp[4:5].expand(4), ramp[:1], ramp[::12], ramp[:3], ramp[:0]):
+        assert torch.equal(scale(x), 2 * x)
+    for x in (ramp.int(), ramp.view(3, 4), ramp[0], ramp.to_sparse(), ramp.to("meta"), None):
+        with pytest.raises(TypeError, match="for `x"):
+            scale(x, torch.zeros(4))
+
+
 def test_a_route_looks_for_the_mask_of_a_subclass(scale):
     class Gappy(torch.Tensor):
         mask = None

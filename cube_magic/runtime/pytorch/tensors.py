@@ -114,14 +114,15 @@ def can_guard() -> bool:
 
 
 def guard(tensors: Sequence[Any]) -> Callable[..., bool]:
-    """Tests in one call that as many others are like these, in all but their memory, extents and strides.
+    """Tests in one call that as many others are like these, in all but their memory, extents and outer strides.
 
-    That is their class, dtype, device, rank and `requires_grad`, and the dispatch keys that would be in force:
+    That is their class, dtype, device, rank, last stride and `requires_grad`, and the dispatch keys in force:
     those of a layout, a negated view, a `torch.func` transform, `jit.trace` and `export`.
     """
-    free = [[None] * tensor.dim() for tensor in tensors]
     guards = torch._C._dynamo.guards.TensorGuards(
-        *tensors, dynamic_dims_sizes=free, dynamic_dims_strides=free
+        *tensors,
+        dynamic_dims_sizes=[[None] * each.dim() for each in tensors],
+        dynamic_dims_strides=[[*[None] * (each.dim() - 1), *each.stride()[-1:]] for each in tensors],
     )
     check: Callable[..., bool] = guards.check
     return check
