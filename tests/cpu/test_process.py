@@ -13,9 +13,11 @@ import numpy as np
 import pytest
 
 from cube_magic.backends.cpu import arithmetic, generate, native
+from cube_magic.backends.cpu.llvm import CUT
 from cube_magic.ir import ops
 from cube_magic.runtime import cache
 from cube_magic.runtime.devices import cpu
+from cube_magic.runtime.devices.cpu import workers
 from cube_magic.runtime.errors import BackendUnavailable
 from tests.support import load
 
@@ -140,6 +142,21 @@ def test_a_huge_kernel_is_right_without_the_optimizer():
     kernel[1, 40](x, out)
     assert native.is_huge(generate(kernel.latest.compiled.kernel).text)
     assert out.tolist() == [x[u : u + 260].sum() for u in range(40)]
+
+
+def test_a_huge_kernel_runs_on_a_stack_of_its_own_size(monkeypatch):
+    monkeypatch.setattr(workers, "_LEAST_STACK", 1 << 16)
+    kernel = load("""
+        @cube
+        def kernel(x: Array[f64]):
+            mine = x[UNIT_POS]
+            for i in unroll(1200):
+                mine = plane_shuffle_xor(mine, 1) + i
+            x[UNIT_POS] = mine + sum(x[64 + i] for i in range(300))
+    """).kernel
+    kernel[1, 32](x := np.arange(400.0))
+    assert native.is_huge(text := generate(kernel.latest.compiled.kernel).text) and CUT in text
+    assert (x[:32] == np.arange(32) + sum(range(1200)) + sum(range(64, 364))).all()
 
 
 @pytest.mark.parametrize("setting", ["0", "two", "-1"])

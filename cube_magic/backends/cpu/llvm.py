@@ -22,6 +22,10 @@ _METADATA = (
     '!2 = !{!"llvm.loop.unroll.disable"}',
     "!3 = !{}",
 )
+_LONGEST_BLOCK = 256
+"""Instructions. The time to select machine code for a block grows as the square of its length."""
+CUT = ".cut"
+"""In the labels that part a longer one."""
 CACHE_LINE = 64
 
 
@@ -399,7 +403,10 @@ class Function:
             lines.append(f"{block.name}:")
             if block is self.blocks[0]:
                 lines += [f"  {name} = alloca {v.holds}, align 16" for name, v in self.variables.items()]
-            lines += map(str, block.instructions)
+            for at, instruction in enumerate(block.instructions):
+                if at and at % _LONGEST_BLOCK == 0:
+                    lines += f"  br label %{block.name}{CUT}{at}", f"{block.name}{CUT}{at}:"
+                lines.append(str(instruction))
         return "\n".join([*lines, "}"])
 
 

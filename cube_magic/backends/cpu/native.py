@@ -11,6 +11,8 @@ from typing import Any
 import llvmlite
 import llvmlite.binding as llvm
 
+from cube_magic.backends.cpu.llvm import CUT
+
 _MOST_BRANCHES = 1200
 _MOST_LINES = 25_000
 _WIDEST_VALUE = 256
@@ -64,27 +66,28 @@ def optimized(text: str, machine: Any) -> Iterator[Any]:
     with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
         module.verify()
-        _optimize(module, machine, is_huge(text))
+        _optimize(module, machine, text)
         yield module
 
 
-def _optimize(module: Any, machine: Any, huge: bool) -> None:
+def _optimize(module: Any, machine: Any, text: str) -> None:
     options = llvm.create_pipeline_tuning_options(speed_level=2)
     # The code is in vectors already.
     options.loop_vectorization = options.slp_vectorization = options.loop_interleaving = False
     builder = llvm.create_pass_builder(machine, options)
-    passes = _linear_passes() if huge else builder.getModulePassManager()
+    passes = _linear_passes(text) if is_huge(text) else builder.getModulePassManager()
     passes.run(module, builder)
     # Closing it frees nothing, since llvmlite's other base class hides this method. That leaks 100 KB a kernel.
     llvm.NewPassManager._dispose(passes)
     passes.detach()
 
 
-def _linear_passes() -> Any:
+def _linear_passes(text: str) -> Any:
+    """Not SROA, whose time is variables times blocks."""
     passes = llvm.create_new_module_pass_manager()
-    passes.add_sroa_pass()
     passes.add_dead_code_elimination_pass()
-    passes.add_simplify_cfg_pass()
+    if CUT not in text:  # it would join the parts again
+        passes.add_simplify_cfg_pass()
     return passes
 
 

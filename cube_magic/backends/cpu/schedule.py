@@ -17,7 +17,7 @@ from cube_magic.backends.cpu.frames import keep_in_frame
 from cube_magic.backends.cpu.launch import ENTRY, Word
 from cube_magic.backends.cpu.llvm import (
     BIT,
-    INT8,
+    CACHE_LINE,
     INT32,
     INT64,
     POINTER,
@@ -62,7 +62,7 @@ class Schedule:
         self.planes = len(self._masks)
         self._most_strands = kernel.units if waits.spinning else self.planes
         self._pauses = self._most_strands > 1 and bool(waits.barriers or waits.yields)
-        self._locals_end = local_bytes * (self.planes if self._pauses else 1)
+        self._strand_frames_at = local_bytes * (self.planes if self._pauses else 1)
         self.strand_end, self.cube_end, self.exit = f.new_block(), f.new_block(), f.new_block()
         self._next_strand, self._split = f.new_block(), f.new_block()
 
@@ -146,8 +146,9 @@ class Schedule:
 
     def common_to_the_plane(self, holds: Ty) -> Reg:
         """The address of room for a value, the same in every strand of a plane."""
-        room = self.f.variable(INT8.times(holds.size * self.planes))
-        return self.f.offset(room.address, self._plane, holds.size)
+        room, size = self.f.offset(self._frames, self._strand_frames_at), holds.size * self.planes
+        self._strand_frames_at += size + -size % CACHE_LINE
+        return self.f.offset(room, self._plane, holds.size)
 
     def wait_at_barrier(self) -> None:
         if self._pauses:
@@ -184,10 +185,10 @@ class Schedule:
         self._close_cubes()
         f.start(self.exit)
         f.ret()
-        return self._locals_end + frame_size * self._most_strands
+        return self._strand_frames_at + frame_size * self._most_strands
 
     def _frame(self, strand: Reg, size: int) -> Reg:
-        return self.f.offset(self.f.offset(self._frames, self._locals_end), strand, size)
+        return self.f.offset(self.f.offset(self._frames, self._strand_frames_at), strand, size)
 
     def _close_dispatch(self, body: list[Block]) -> int:
         f = self.f

@@ -28,6 +28,9 @@ from cube_magic.simulator.checks.touches import Touches
 from cube_magic.simulator.machine import Machine
 from cube_magic.simulator.memory import Access, Block, Mode, Owner
 
+_MOST_PAIRS = 500
+"""Of lines that race on one buffer. Their number grows as the square of the lines, and more would tell nothing."""
+
 
 @dataclass(frozen=True)
 class Race:
@@ -76,6 +79,7 @@ class Races:
         self._histories: dict[Space, defaultdict[Storage, dict[Hashable, History]]] = {
             Space.GLOBAL: defaultdict(dict)
         }
+        self._racing_lines: defaultdict[Storage, set[Hashable]] = defaultdict(set)
 
     def begin(self, machine: Machine) -> None:
         self._machine = machine
@@ -90,6 +94,9 @@ class Races:
         """An asynchronous copy is compared with the past when it is issued, and recorded when it lands."""
         storage, space = self._storages[access.block.owner], access.block.space
         if not (storage.written and space is Space.SHARED if self._between_buffers else storage.can_race):
+            return
+        if len(self._racing_lines[storage]) >= _MOST_PAIRS:
+            self._findings.note(f"So many lines race on `{access.block.name}` that no more were looked for.")
             return
         horizon = self._clock.horizon if space is Space.SHARED else 0
         if storage in self._own_stores and self._own_stores[storage].time < horizon:
@@ -209,6 +216,8 @@ class Races:
         shown = np.lexsort((at, -apart))[0]
         offset, count = int(touches.offsets[at[shown]]), len(np.unique(units))
         pair = int(others[shown]), touches.access, int(units[shown])
+        lines = frozenset(map(line_of, (earlier.span, touches.access.op.span)))
+        self._racing_lines[self._storages[earlier.owner]].add(lines)
         lacks_a_fence = self._order.lack_a_fence(stamps, units)
         self._report(Race(earlier, *pair, offset, Apart(apart[shown]), count, simultaneous, lacks_a_fence))
 
