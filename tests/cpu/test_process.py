@@ -152,11 +152,11 @@ def test_a_huge_kernel_runs_on_a_stack_of_its_own_size(monkeypatch):
             mine = x[UNIT_POS]
             for i in unroll(1200):
                 mine = plane_shuffle_xor(mine, 1) + i
-            x[UNIT_POS] = mine + sum(x[64 + i] for i in range(300))
+            x[UNIT_POS] = mine + sum(x[64 + i] for i in range(700))
     """).kernel
-    kernel[1, 32](x := np.arange(400.0))
+    kernel[1, 32](x := np.arange(800.0))
     assert native.is_huge(text := generate(kernel.latest.compiled.kernel).text) and CUT in text
-    assert (x[:32] == np.arange(32) + sum(range(1200)) + sum(range(64, 364))).all()
+    assert (x[:32] == np.arange(32) + sum(range(1200)) + sum(range(64, 764))).all()
 
 
 @pytest.mark.parametrize("setting", ["0", "two", "-1"])
