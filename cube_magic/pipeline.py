@@ -14,7 +14,7 @@ from cube_magic.allocator.fences import fence_sites
 from cube_magic.allocator.review import review
 from cube_magic.diagnostics import CompileError, Diagnostic
 from cube_magic.float_mode import in_default_mode
-from cube_magic.frontend import Dependencies, translate
+from cube_magic.frontend import translate
 from cube_magic.ir import ops
 from cube_magic.ir.hopper import NAMED_BARRIERS, require_hopper
 from cube_magic.ir.memory import Param
@@ -24,6 +24,7 @@ from cube_magic.ir.types import I32, Scalar
 from cube_magic.ir.verifier import verify
 from cube_magic.language.function import CubeFunction
 from cube_magic.language.parameters import Comptime
+from cube_magic.language.snapshot import Snapshot
 from cube_magic.optimizer import PASSES, promote_slots, register_warnings
 from cube_magic.synchronization import (
     check_attendance,
@@ -73,7 +74,7 @@ class Compiled:
     kernel: Kernel
     allocation: Allocation
     warnings: tuple[Diagnostic, ...]
-    dependencies: Dependencies
+    dependencies: Snapshot
 
     @property
     def barriers(self) -> int:
@@ -140,7 +141,7 @@ def as_written(function: CubeFunction, specialisation: Specialisation) -> Kernel
 
 def _translate(
     function: CubeFunction, spec: Specialisation, observe: Observer
-) -> tuple[Kernel, list[Diagnostic], Dependencies]:
+) -> tuple[Kernel, list[Diagnostic], Snapshot]:
     """The stages that decide errors and warnings, before any optimization can hide one."""
     kernel, warnings, dependencies = translate(
         function,

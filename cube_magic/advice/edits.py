@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import ast
-import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from cube_magic.diagnostics import Source, Span
 from cube_magic.language.source import Definition
-
-_PARSED = "<cube_magic source>"
+from cube_magic.language.syntax_trees import parse
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +48,7 @@ def edited(definition: Definition, edits: Iterable[Edit]) -> Definition:
         return definition
     changed = replace(source, lines=tuple(apply_edits(source.lines, ours, source.first_line)))
     tree = _parse(changed)
-    return Definition(tree, changed) if tree else definition
+    return replace(definition, tree=tree, source=changed) if tree else definition
 
 
 def _holds(outer: Source, inner: Source) -> bool:
@@ -69,9 +67,8 @@ def indentation(text: str) -> str:
 def _parse(source: Source) -> ast.FunctionDef | None:
     """The function's tree, with the lines and columns of its file. None for a lambda."""
     indented = bool(indentation(source.lines[0]))
-    warnings.filterwarnings("ignore", module=_PARSED)  # Python has shown them once already.
     try:
-        (node, *_) = ast.parse("\n".join(("if True:",) * indented + source.lines), _PARSED).body
+        (node, *_) = parse("\n".join(("if True:",) * indented + source.lines)).body
     except SyntaxError:
         return None
     node = node.body[0] if isinstance(node, ast.If) else node

@@ -1,6 +1,5 @@
 """Python syntax to IR, with compile-time evaluation."""
 
-from cube_magic.frontend.dependencies import Dependencies
 from cube_magic.frontend.translation import translate
 
-__all__ = ["Dependencies", "translate"]
+__all__ = ["translate"]

@@ -14,10 +14,8 @@ import numpy as np
 from cube_magic.frontend.addresses import address
 from cube_magic.frontend.arithmetic import in_bounds
 from cube_magic.frontend.control import choose, loop
-from cube_magic.frontend.fragment_memory import store_fragment
-from cube_magic.frontend.fragments import part_of
-from cube_magic.frontend.host import hand_over, in_python
-from cube_magic.frontend.joins import Join, NumberCell, chosen
+from cube_magic.frontend.host import by_python, in_python
+from cube_magic.frontend.joins import Join, NumberCell
 from cube_magic.frontend.known import not_known
 from cube_magic.frontend.limits import MAX_TABLE_BYTES
 from cube_magic.frontend.numbers import (
@@ -26,18 +24,20 @@ from cube_magic.frontend.numbers import (
     integer,
     known_integer,
     operand_of,
-    stored,
     stored_lanes,
 )
+from cube_magic.frontend.protocol import rule, rule_for
 from cube_magic.frontend.scope import LoopNames
+from cube_magic.frontend.special_methods import method_of
 from cube_magic.frontend.tracer import Tracer
-from cube_magic.frontend.values import Fragment, Lanes, Number, Place, RunTime, View, describe, is_static
+from cube_magic.frontend.values import Lanes, Number, Place, RunTime, View, describe, is_static
 from cube_magic.frontend.views import dense_view, indexed, lanes_view, require
 from cube_magic.ir import ops
 from cube_magic.ir.memory import MAX_RANK, Table
-from cube_magic.ir.nodes import Constant, Op, Value
+from cube_magic.ir.nodes import FALSE, TRUE, Constant, Op, Value
 from cube_magic.ir.records import Check, Fault
-from cube_magic.ir.types import I64, INDEX, Scalar, Space, VectorType
+from cube_magic.ir.types import I32, I64, INDEX, Space, VectorType
+from cube_magic.language.trees import parts_of
 
 _UNROLLED_COPY = 16
 
@@ -47,17 +47,17 @@ def locate(t: Tracer, base: Any, index: Any) -> Any:
     if isinstance(base, Place) and isinstance(base.view.element, VectorType) and not isinstance(index, slice):
         base = replace(lanes_view(t, base.view), checked=True)
     base = fetch(t, base)
-    if isinstance(base, View):
-        view = indexed(t, base, index)
-        return view if view.shape or view.barriers else Place(view)
-    if isinstance(base, Lanes):
-        lanes = _item_of_python(t, base.lanes, index)
-        return Lanes(lanes) if isinstance(lanes, tuple) and lanes else lanes
-    if isinstance(base, Fragment):
-        return part_of(t, base, index)
-    if isinstance(base, RunTime):
-        raise t.error(f"{describe(base)} cannot be indexed")
-    return _item_of_python(t, base, index)
+    if not isinstance(base, RunTime):
+        return _item_of_python(t, base, index)
+    if found := rule_for(base, "__getitem__"):
+        return found(t, base, index)
+    raise t.error(f"{describe(base)} cannot be indexed")
+
+
+@rule(View, "__getitem__")
+def _part_of_view(t: Tracer, base: View, index: Any) -> View | Place:
+    view = indexed(t, base, index)
+    return view if view.shape or view.barriers else Place(view)
 
 
 def fetch(t: Tracer, located: Any) -> Any:
@@ -81,28 +81,23 @@ def store(t: Tracer, view: View, value: Any) -> None:
     if view.space is Space.CONSTANT:
         raise t.error("a table of compile-time numbers cannot be written", "Use LocalArray(T, shape).")
     if view.shape:
-        _store_each(t, view, value)
+        (rule_for(value, "store_in") or fill)(t, value, view)
         return
     lanes = [lane.value for lane in stored_lanes(t, value, view.element)]
     t.emit(ops.STORE, (*address(t, view), *lanes), attr=view.unit)
 
 
-def _store_each(t: Tracer, target: View, source: Any) -> None:
-    if isinstance(source, View):
-        _copy(t, target, source)
-    elif isinstance(source, Fragment):
-        store_fragment(t, target, source)
-    elif isinstance(source, tuple | list | range | np.ndarray) or (
-        isinstance(source, Lanes) and isinstance(target.element, Scalar)
-    ):
-        items = source.lanes if isinstance(source, Lanes) else source
-        target = with_length(t, target, in_python(t, len, items))
-        for position, item in enumerate(items):
-            if position and isinstance(item, View) and item.reference is target.reference:
-                raise _overlap(t, target)
-            store(t, indexed(t, target, position), item)
-    else:
-        _for_each_row(t, target.shape[0], lambda k: store(t, indexed(t, target, k), source))
+def fill(t: Tracer, element: Any, target: View) -> None:
+    _for_each_row(t, target.shape[0], lambda k: store(t, indexed(t, target, k), element))
+
+
+@rule((tuple, list, range, np.ndarray), "store_in")
+def store_items(t: Tracer, items: Any, target: View) -> None:
+    target = with_length(t, target, in_python(t, len, items))
+    for position, item in enumerate(items):
+        if position and isinstance(item, View):
+            target = _apart(t, target, item, always=True)
+        store(t, indexed(t, target, position), item)
 
 
 def with_length(t: Tracer, view: View, length: int) -> View:
@@ -113,7 +108,8 @@ def with_length(t: Tracer, view: View, length: int) -> View:
     return replace(view, shape=(wanted, *view.shape[1:]))
 
 
-def _copy(t: Tracer, target: View, source: View) -> None:
+@rule(View, "store_in")
+def _copy(t: Tracer, source: View, target: View) -> None:
     if len(target.shape) != len(source.shape):
         raise t.error(
             f"a view of rank {len(source.shape)} cannot be copied to one of rank {len(target.shape)}",
@@ -133,17 +129,41 @@ def _copy(t: Tracer, target: View, source: View) -> None:
         positions = list(itertools.product(*map(range, target.static_shape)))
         for position, value in zip(positions, [item_of(t, source, position) for position in positions]):
             store(t, indexed(t, target, position), value)
-    elif target.reference is source.reference and (target.sliced or source.sliced):
-        raise _overlap(t, target)
     else:
+        target = _apart(t, target, source, always=target.sliced or source.sliced)
         _for_each_row(t, target.shape[0], lambda k: store(t, indexed(t, target, k), item_of(t, source, k)))
 
 
-def _overlap(t: Tracer, view: View) -> Exception:
-    return t.error(
-        f"these two parts of `{view.name}` may overlap, so the order of the copy would matter",
-        "Write the loop that you mean.",
-    )
+def _apart(t: Tracer, target: View, source: View, *, always: bool) -> View:
+    """The target of a copy in order, which must not overwrite what is still to be read.
+
+    Unless `always`, two views of one buffer are known to be the same or apart.
+    """
+    one_buffer = target.reference is source.reference
+    shared = TRUE if one_buffer else t.compute(ops.EQ, target.memory, source.memory)
+    if shared == FALSE or (one_buffer and not always):
+        return target
+    names = f"parts of `{target.name}`" if one_buffer else f"views, `{source.name}` and `{target.name}`,"
+    message = f"these two {names} may overlap, so the order of the copy would matter"
+    if shared == TRUE and (one_buffer or target.space is Space.GLOBAL):
+        raise t.error(message, "Write the loop that you mean, or copy to a LocalArray first.")
+    # One was chosen at run time. Only arguments that overlap have a memory below zero, and their offsets tell nothing.
+    (low, high), (start, stop) = (_byte_range(t, view) for view in (target, source))
+    clear = t.either(t.compute(ops.LE, high, start), t.compute(ops.LE, stop, low))
+    clear = t.either(clear, t.both(t.compute(ops.EQ, low, start), t.compute(ops.EQ, high, stop)))
+    clear = t.both(clear, t.compute(ops.GE, target.memory, Constant(I32, 0)))
+    return require(t, target, t.either(t.compute(ops.NOT, shared), clear), message)
+
+
+def _byte_range(t: Tracer, view: View) -> tuple[Value, Value]:
+    type = view.offset.scalar
+    low = high = view.offset
+    for extent, stride in zip(view.shape, view.strides):
+        reach = t.multiply(t.add(extent, Constant(type, -1)), stride)
+        low = t.add(low, t.compute(ops.MIN, reach, Constant(type, 0)))
+        high = t.add(high, t.compute(ops.MAX, reach, Constant(type, 0)))
+    unit = Constant(type, view.unit)
+    return t.multiply(low, unit), t.add(t.multiply(high, unit), Constant(type, view.element.size))
 
 
 def _for_each_row(t: Tracer, length: Value, action: Any) -> None:
@@ -154,44 +174,56 @@ def _for_each_row(t: Tracer, length: Value, action: Any) -> None:
     loop(t, LoopNames(frozenset()), counted, (zero, t.cast(length, t.index_type), one))
 
 
-def with_lane(t: Tracer, vector: Lanes, index: Any, value: Any) -> Lanes:
-    """A copy of a vector with one lane replaced."""
-    if isinstance(index, slice):
-        raise t.error("a slice of a vector's lanes cannot be assigned", "Assign one lane at a time.")
-    new = stored(t, value, vector.lanes[0].type)
-    lanes = list(vector.lanes)
-    if (known := known_integer(integer(t, index, "a lane"))) is not None:
-        in_python(t, operator.setitem, lanes, known, new)
-        return Lanes(tuple(lanes))
-    position = _checked_position(t, index, len(lanes))
-    return Lanes(tuple(chosen(t, _equals(t, position, k), new, old) for k, old in enumerate(lanes)))
-
-
 def _item_of_python(t: Tracer, base: Any, index: Any) -> Any:
     if isinstance(index, Number) and (known := known_integer(index)) is not None:
         index = known
-    if is_static(index):
-        if not isinstance(base, tuple | list | dict | type):
-            hand_over(t, [base, index] if is_static(base) else [])
+    if type(base) is dict and t.objects.is_outside(base) and is_static(index):
+        in_python(t, t.objects.reads.item, base, index)
         item = in_python(t, operator.getitem, base, index)
+        t.objects.note_outside(item)
+        return item
+    t.objects.read_whole(base)
+    if type(base) not in (tuple, list, dict) and is_static((base, index)):
+        return by_python(t, operator.getitem, base, index)
+    method = method_of(t, base, "__getitem__")
+    return method(index) if method else item_of_sequence(t, base, index)
+
+
+def item_of_sequence(t: Tracer, base: Any, index: Any) -> Any:
+    if isinstance(index, Number) and (known := known_integer(index)) is not None:
+        index = known
+    if is_static(index):
+        holder = base if isinstance(base, dict) else parts_of(base) if isinstance(base, tuple) else base
+        item = in_python(t, operator.getitem, holder, index)
         return t.own(item) if isinstance(index, slice) else item
     if not isinstance(base, tuple | list | np.ndarray | bytes | range):
         hint = "Only a buffer, a tuple, a list or bytes can be indexed at run time. For a few cases, write `match`."
         raise not_known(t, index, f"a key of {describe(base)}", hint)
     if (table := _table(t, base)) is not None:
-        return locate(t, table, index)
+        found = locate(t, table, index)
+        if isinstance(found, View):
+            _note_copied(t, base)
+        return found
     if not isinstance(index, Number):
         raise not_known(t, index, f"a slice of {describe(base)}")
     if len(base) == 0:
         raise t.error("this sequence is empty, so no index is in bounds")
-    position = _checked_position(t, index, len(base))
-    result = base[0]
-    for k, item in enumerate(base[1:], 1):
-        result = choose(t, _equals(t, position, k), item, result)
+    position = checked_position(t, index, len(base))
+    result, *others = parts_of(base) or base
+    for k, item in enumerate(others, 1):
+        result = choose(t, equals(t, position, k), item, result)
     return result
 
 
-def _checked_position(t: Tracer, index: Number, length: int) -> Value:
+def _note_copied(t: Tracer, rows: Any) -> None:
+    """A row of a table would not follow a change to the list that it was made from."""
+    if isinstance(rows, list | np.ndarray):
+        t.objects.note_joined(rows)
+    for row in parts_of(rows):
+        _note_copied(t, row)
+
+
+def checked_position(t: Tracer, index: Number, length: int) -> Value:
     x = integer(t, index, "an index")
     position = convert(t, x, I64 if index.value.scalar.size == 8 else t.index_type)
     extent = Constant(position.scalar, length)
@@ -201,7 +233,7 @@ def _checked_position(t: Tracer, index: Number, length: int) -> Value:
     return position
 
 
-def _equals(t: Tracer, position: Value, k: int) -> Value:
+def equals(t: Tracer, position: Value, k: int) -> Value:
     return t.compute(ops.EQ, position, Constant(position.scalar, k))
 
 
@@ -214,7 +246,8 @@ def _table(t: Tracer, rows: Any) -> View | None:
     is_fixed = True
     while all(isinstance(row, tuple | list | np.ndarray | bytes | range) for row in level):
         lengths = {in_python(t, len, row) for row in level}
-        if len(lengths) != 1 or 0 in lengths or len(shape) == MAX_RANK or hasattr(level[0], "_fields"):
+        is_plain = all(type(row) in (tuple, list, np.ndarray, bytes, range) for row in level)
+        if len(lengths) != 1 or 0 in lengths or len(shape) == MAX_RANK or not is_plain:
             return None
         shape += lengths
         _limit_table(t, math.prod(shape))
@@ -222,21 +255,23 @@ def _table(t: Tracer, rows: Any) -> View | None:
         level = [item for row in level for item in row]
     t.step(len(level))
     numbers = [
-        x for x in map(operand_of, level) if not (isinstance(x, Number) and not isinstance(x.value, Constant))
+        x
+        for x in level
+        if operand_of(x) is not None and not (isinstance(x, Number) and not isinstance(x.value, Constant))
     ]
     cell = Join(t, t.clock).pattern(numbers, varying=True) if len(numbers) == len(level) else None
     if not isinstance(cell, NumberCell):
         return None
     element = t.stored_as(cell.typing.type)
     _limit_table(t, len(numbers) * element.size)
-    constants = [as_type(t, x, cell.typing.type) for x in numbers if x is not None]
+    constants = [as_type(t, x, cell.typing.type) for x in map(operand_of, numbers) if x is not None]
     data = b"".join(constant.array.tobytes() for constant in constants if isinstance(constant, Constant))
     with t.inside(t.prologue):
         reference = t.value(ops.TABLE, type=Space.CONSTANT, attr=Table(element, data))
     reference.name = t.span.text.partition("[")[0]
     if cell.typing.guessed:
         t.guessed_tables.add(reference)
-    view = dense_view(reference, element, shape)
+    view = dense_view(t, reference, element, shape)
     if is_fixed:
         t.tables[id(rows)] = rows, view
     return view

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from cube_magic.frontend.emitter import Emitter
-from cube_magic.frontend.fragments import by_element
 from cube_magic.frontend.numbers import (
     Operand,
     Typing,
@@ -19,14 +18,15 @@ from cube_magic.frontend.numbers import (
     is_float,
     is_literal,
     operand,
+    operand_of,
 )
-from cube_magic.frontend.values import Fragment, Lanes, Number
+from cube_magic.frontend.protocol import rule_for
+from cube_magic.frontend.values import Number
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import FALSE, Constant, Region, Value
 from cube_magic.ir.ops import OpDef
 from cube_magic.ir.records import Check, Fault
 from cube_magic.ir.types import BOOL, F32, F64, I32, I64, U64, Scalar
-from cube_magic.language.types import widened
 
 ScalarFunction = Callable[..., Operand]
 """Takes the emitter, then operands."""
@@ -34,37 +34,16 @@ ScalarFunction = Callable[..., Operand]
 _LARGEST_MULTIPLIED_POWER = 4
 
 
-def by_lane(
-    e: Emitter, function: ScalarFunction, *arguments: Any, narrow: bool = True
-) -> Operand | Lanes | Fragment:
-    """Applies a function of numbers. On vectors, scalars broadcast and narrow lanes stay narrow."""
-    if any(isinstance(argument, Fragment) for argument in arguments):
-        return by_element(e, function, arguments)
-    vectors = [argument for argument in arguments if isinstance(argument, Lanes)]
-    if not vectors:
-        return function(e, *[operand(e, argument) for argument in arguments])
-    if len({len(vector.lanes) for vector in vectors}) > 1:
-        types = " and ".join(str(vector.dtype) for vector in vectors)
-        raise e.error(f"{types} have different numbers of lanes")
-    columns = [
-        a.lanes if isinstance(a, Lanes) else (operand(e, a),) * len(vectors[0].lanes) for a in arguments
-    ]
-    apply = _keeping_type(function) if narrow else function
-    return Lanes(tuple(alone(e, apply(e, *row)) for row in zip(*columns)))
+def by_lane(e: Emitter, function: ScalarFunction, *arguments: Any, narrow: bool = True) -> Any:
+    """Applies a function of numbers, to each element of an argument that has several."""
+    for argument in arguments:
+        if type(argument) is not Number and (by_element := rule_for(argument, "by_element")):
+            return by_element(e, function, arguments, narrow)
+    return function(e, *[operand(e, argument) for argument in arguments])
 
 
-def _keeping_type(function: ScalarFunction) -> ScalarFunction:
-    def apply(e: Emitter, *row: Operand) -> Operand:
-        shifts = function in (shift_left, shift_right)
-        type = common(row[:1] if shifts else row, widen=False).type
-        if type is BOOL or type is widened(type):
-            return function(e, *row)
-        if not shifts and function not in (bit_and, bit_or, bit_xor, power):
-            row = tuple(Number(as_type(e, x, type), type) if is_literal(x) else x for x in row)
-        result = alone(e, function(e, *row))
-        return Number(convert(e, result, type), type) if result.type is widened(type) else result
-
-    return apply
+def is_numeric(*operands: Any) -> bool:
+    return all(operand_of(x) is not None or rule_for(x, "by_element") for x in operands)
 
 
 def meet(e: Emitter, operands: Sequence[Operand], typing: Typing | None = None) -> tuple[Typing, list[Value]]:

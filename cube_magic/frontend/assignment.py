@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -12,13 +11,12 @@ import numpy as np
 
 from cube_magic.frontend import access
 from cube_magic.frontend.attributes import locate_attribute
-from cube_magic.frontend.host import in_python
-from cube_magic.frontend.inlining import inline, special_method
 from cube_magic.frontend.iteration import each
-from cube_magic.frontend.known import not_known
 from cube_magic.frontend.names import bind
+from cube_magic.frontend.protocol import rule_for
+from cube_magic.frontend.special_methods import method_of
 from cube_magic.frontend.tracer import Tracer
-from cube_magic.frontend.values import Lanes, Place, View, describe, is_static
+from cube_magic.frontend.values import Place, View, describe
 
 
 @dataclass(frozen=True)
@@ -64,7 +62,8 @@ def destination(t: Tracer, node: ast.expr) -> Destination:
         if isinstance(owner, View) and node.attr == "value":
             return _in_memory(t, locate_attribute(t, owner, node.attr))
         return Destination(
-            lambda: locate_attribute(t, owner, node.attr), _refusal(t, owner, f"`.{node.attr}`")
+            lambda: t.objects.read_whole(locate_attribute(t, owner, node.attr)),
+            _refusal(t, owner, f"`.{node.attr}`"),
         )
     value = t.evaluate(node)
     return Destination(lambda: value, _refusal(t, value, "a lane"))
@@ -84,25 +83,16 @@ def _item(t: Tracer, node: ast.Subscript) -> Destination:
         if isinstance(base, Place) and isinstance(index, slice):
             raise t.error("a slice of a vector's lanes cannot be assigned", "Assign one lane at a time.")
         return _in_memory(t, access.locate(t, base, index))
-    getter, setter = special_method(t, base, "__getitem__"), special_method(t, base, "__setitem__")
-
-    def locate() -> Any:
-        return inline(t, getter, [base, index], {}) if getter else access.locate(t, base, index)
 
     def write(value: Any) -> None:
-        if isinstance(base, Lanes):
+        if rule_for(base, "with_item"):
             _write_lane(t, node.value, holder, index, value)
-        elif isinstance(base, list | dict):
-            t.allow_change(base)
-            if not is_static(index):
-                raise not_known(t, index, "the index of a list item that changes", "Or use LocalArray(T, n).")
-            in_python(t, operator.setitem, base, index, value)
-        elif setter:
-            inline(t, setter, [base, index, value], {})
+        elif setter := method_of(t, base, "__setitem__"):
+            setter(index, value)
         else:
             _refusal(t, base, "an item")(value)
 
-    return Destination(locate, write)
+    return Destination(lambda: access.locate(t, base, index), write)
 
 
 def _write_lane(t: Tracer, vector: ast.expr, holder: Destination, index: Any, value: Any) -> None:
@@ -111,7 +101,10 @@ def _write_lane(t: Tracer, vector: ast.expr, holder: Destination, index: Any, va
             f"`{vector.id}` is a vector of an enclosing function, so its lanes cannot be assigned here",
             "Pass it as an argument, and return the new vector.",
         )
-    holder.write(access.with_lane(t, holder.locate(), index, value))
+    old = holder.locate()
+    with_item = rule_for(old, "with_item")
+    assert with_item is not None
+    holder.write(with_item(t, old, index, value))
 
 
 def _refusal(t: Tracer, owner: Any, part: str) -> Callable[[Any], None]:

@@ -1,10 +1,10 @@
-"""Attributes of buffers, numbers and Python objects."""
+"""`owner.name`, found as Python would find it, with the user's code inlined where it gets run-time values."""
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -12,136 +12,140 @@ import numpy as np
 
 from cube_magic.frontend import unsupported
 from cube_magic.frontend.access import fetch
-from cube_magic.frontend.barriers import arrive, wait
-from cube_magic.frontend.fragments import coordinates
-from cube_magic.frontend.host import from_outside, in_python
-from cube_magic.frontend.inlining import inline
+from cube_magic.frontend.calls import call
+from cube_magic.frontend.host import by_python, from_outside, in_python
+from cube_magic.frontend.names import outer_value
 from cube_magic.frontend.numbers import alone
-from cube_magic.frontend.origins import from_library
-from cube_magic.frontend.tracer import Tracer
-from cube_magic.frontend.values import (
-    Fragment,
-    Lanes,
-    Method,
-    Number,
-    Place,
-    RunTime,
-    View,
-    describe,
-    is_static,
-)
-from cube_magic.frontend.views import extent_of, reshaped, retyped, size_of, transposed
-from cube_magic.ir import ops
-from cube_magic.ir.nodes import Constant
-from cube_magic.ir.types import Scalar, Space
+from cube_magic.frontend.origins import from_library, is_ours, is_users_class
+from cube_magic.frontend.protocol import RULES, rule, rule_for
+from cube_magic.frontend.reach import class_member
+from cube_magic.frontend.special_methods import Generated, admit, is_generated, method_of
+from cube_magic.frontend.tracer import Tracer, implements
+from cube_magic.frontend.values import Method, Number, RunTime, describe, is_static
+from cube_magic.ir.types import Scalar
 from cube_magic.language.function import CubeFunction
-
-
-def _strides(t: Tracer, view: View) -> tuple[Any, ...]:
-    per_element = Constant(view.offset.scalar, view.element.size // view.unit)
-    strides = [
-        s if per_element.number == 1 else t.compute(ops.FLOOR_DIV, s, per_element) for s in view.strides
-    ]
-    # An argument's last stride is a constant only in some specialisations, and its type must not vary with that.
-    return tuple(t.index(s) if view.space is Space.GLOBAL else extent_of(t, s) for s in strides)
-
-
-def _value(t: Tracer, view: View) -> Place:
-    if view.shape:
-        raise t.error(f"`{view.name}` has axes, so it has no one `.value`", f"Index it: {view.name}[i].")
-    return Place(view)
-
-
-def _free(t: Tracer, _view: View) -> None:
-    buffer, shape = _view.buffer, _view.static_shape
-    if _view.space is not Space.SHARED:
-        raise t.error(f"only shared memory can be freed, and `{_view.name}` is {_view.space} memory")
-    if buffer is None:
-        raise t.error(f"`{_view.name}` is chosen at run time, and `free()` must know which buffer it frees")
-    if shape is None or int(np.prod(shape)) * _view.element.size != buffer.size:
-        raise t.error(
-            f"this is only a part of `{buffer.name}`", f"Free the whole buffer: {buffer.name}.free()"
-        )
-    t.emit(ops.FREE, [_view.reference])
-
-
-def _reshape(t: Tracer, _view: View, *shape: Any) -> View:
-    return reshaped(t, _view, *shape)
-
-
-def _retype(t: Tracer, _view: View, type: Any) -> View:
-    return retyped(t, _view, type)
-
-
-_OF_VIEWS: dict[str, Callable[[Tracer, View], Any]] = {
-    "shape": lambda t, view: tuple(extent_of(t, extent) for extent in view.shape),
-    "ndim": lambda t, view: len(view.shape),
-    "size": lambda t, view: extent_of(t, size_of(t, view)),
-    "dtype": lambda t, view: view.element,
-    "strides": _strides,
-    "value": _value,
-    "T": lambda t, view: transposed(view),
-    "unchecked": lambda t, view: replace(view, checked=False),
-    "reshape": lambda t, view: Method(_reshape, view),
-    "view": lambda t, view: Method(_retype, view),
-    "free": lambda t, view: Method(_free, view),
-}
-
-_OF_BARRIERS: dict[str, Callable[[Tracer, View], Any]] = {
-    "shape": _OF_VIEWS["shape"],
-    "arrive": lambda t, view: Method(arrive, view),
-    "wait": lambda t, view: Method(wait, view),
-}
-
-_OF_FRAGMENTS: dict[str, Callable[[Tracer, Fragment], Any]] = {
-    "shape": lambda t, fragment: fragment.shape,
-    "dtype": lambda t, fragment: fragment.dtype,
-    "T": lambda t, fragment: replace(fragment, right=not fragment.right),
-    "rows": lambda t, fragment: coordinates(t, fragment, 0),
-    "columns": lambda t, fragment: coordinates(t, fragment, 1),
-}
-
+from cube_magic.language.snapshot import MISSING
+from cube_magic.language.trees import is_atom
 
 _OF_NUMPYS_DTYPES = ("kind", "itemsize", "type", "char")
-
-
-def _attributes_of(owner: View | Fragment) -> dict[str, Any]:
-    return _OF_FRAGMENTS if isinstance(owner, Fragment) else _OF_BARRIERS if owner.barriers else _OF_VIEWS
 
 
 def locate_attribute(t: Tracer, owner: Any, name: str) -> Any:
     """`owner.name`, but a Place for the `.value` of a buffer."""
     owner = fetch(t, owner)
-    if isinstance(owner, View | Fragment):
-        attributes = _attributes_of(owner)
-        if name not in attributes:
-            hint = unsupported.attribute(name, "b") or f"It has: {', '.join(attributes)}."
-            if isinstance(owner, Fragment) and name in ("sum", "min", "max"):
-                hint = unsupported.REDUCE_BY_ROW
-            raise t.error(f"{describe(owner)} has no `.{name}`", hint)
-        return attributes[name](t, owner)
-    if isinstance(owner, Number | Lanes) and name == "dtype":
-        return owner.dtype
     if isinstance(owner, RunTime):
-        hint = (
-            "Its lanes are v[0], v[1], ..." if isinstance(owner, Lanes) else unsupported.attribute(name, "x")
-        )
-        raise t.error(f"{describe(owner)} has no `.{name}`", hint)
+        if found := rule_for(owner, "__getattr__"):
+            return found(t, owner, name)
+        raise t.error(f"{describe(owner)} has no `.{name}`")
     if isinstance(owner, Scalar) and name in _OF_NUMPYS_DTYPES:
         return getattr(t.stored_as(owner).dtype, name)
-    t.look_through(owner)
-    if not is_static(owner):
-        member = inspect.getattr_static(type(owner), name, None)
-        if isinstance(member, property) and isinstance(member.fget, FunctionType | CubeFunction):
-            return inline(t, member.fget, [owner], {})
-        value = in_python(t, getattr, owner, name)
-        if member is not None:
-            t.dependencies.read_attribute(type(owner), name, getattr(type(owner), name))
-        return value
     if isinstance(owner, int | float) and name == "dtype" and not isinstance(owner, np.generic):
         return alone(t, owner).dtype
+    if is_atom(owner):
+        return in_python(t, getattr, owner, name)
+    if not t.objects.is_outside(owner):
+        t.look_through(owner)
+        if not is_static(owner):
+            admit(t, type(owner))
+            return _of_instance(t, owner, name)
+        if t.objects.made_at(owner) and is_users_class(type(owner)):
+            return _of_instance(t, owner, name)
     value = in_python(t, getattr, owner, name)
     if from_library(owner) and not isinstance(owner, ModuleType) and not hasattr(owner, "__dict__"):
         return value
-    t.dependencies.read_attribute(owner, name, value)
+    if t.objects.made_at(owner):
+        return value
+    # Each launch asks for it again, so a property may read whatever it likes.
+    again = t.objects.reads.attribute(owner, name)
+    if isinstance(value, int | float) and again is not value and again != value == value:
+        raise t.error(
+            f"`{t.span.text}` gives another number each time, but it would be read only once, at compile time",
+            "Read it on the host, and pass it as an argument.",
+        )
     return value if isinstance(value, MethodType) else from_outside(t, value, t.span.text)
+
+
+def _of_instance(t: Tracer, owner: Any, name: str) -> Any:
+    """Of one that the kernel made, or that holds run-time values."""
+    member = class_member(t.objects.reads, type(owner), name)
+    if name in getattr(owner, "__dict__", ()) and not hasattr(type(member), "__set__"):
+        return vars(owner)[name]
+    if (
+        is_static(owner)
+        and (member is MISSING or is_users_class(type(member)))
+        and not isinstance(member, CubeFunction)
+    ):
+        return by_python(t, getattr, owner, name)
+    if member is not MISSING:
+        return _bound(t, owner, member, name)
+    if fallback := method_of(t, owner, "__getattr__"):
+        return fallback(name)
+    raise t.error(f"{describe(owner)} has no `.{name}`")
+
+
+def _bound(t: Tracer, owner: Any, member: Any, name: str) -> Any:
+    if isinstance(member, property) or (isinstance(member, cached_property) and is_static(owner)):
+        return call(t, member.fget if isinstance(member, property) else member.func, [owner], {})
+    if isinstance(member, FunctionType | CubeFunction):
+        return MethodType(member, owner)
+    if not hasattr(type(member), "__get__"):
+        return from_outside(t, member, t.span.text)
+    if isinstance(member, cached_property) or not (from_library(type(member)) or is_ours(member)):
+        raise t.error(
+            f"`.{name}` is a {type(member).__name__}, which a kernel cannot run on run-time values",
+            "Make it a property, or an ordinary method.",
+        )
+    return in_python(t, member.__get__, owner, type(owner))
+
+
+@dataclass(eq=False, slots=True)
+class Super(RunTime):
+    after: type
+    instance: Any
+
+    def describe(self) -> str:
+        return "`super()`"
+
+    def parts(self) -> Sequence[Any]:
+        return (self.instance,)
+
+
+@implements(super)
+def super_(t: Tracer, after: Any = None, instance: Any = None, /) -> Any:
+    if after is None:
+        code, arguments = t.scope.function.__code__, t.scope.frame.tree.args
+        names = [argument.arg for argument in (*arguments.posonlyargs, *arguments.args)]
+        if "__class__" not in code.co_freevars or not names or names[0] not in t.scope.variables:
+            raise t.error("`super()` can only be used in a method")
+        after = outer_value(t, "__class__")
+        instance = t.scope.variables[names[0]]
+    return in_python(t, super, after, instance) if isinstance(instance, type) else Super(after, instance)
+
+
+@rule(Super, "__getattr__")
+def _of_super(t: Tracer, owner: Super, name: str) -> Any:
+    instance = owner.instance
+    bases = type(instance).__mro__
+    for kind in bases[in_python(t, bases.index, owner.after) + 1 :]:
+        if (
+            is_generated(vars(kind).get(name))
+            and (found := RULES.get((Generated, name)))
+            and name.endswith("__")
+        ):
+            return Method(partial(_with_class, found, kind), instance)
+        if found := RULES.get((kind, name)):
+            return Method(found, instance)
+        if name in vars(kind):
+            return _bound(t, instance, class_member(t.objects.reads, type(instance), name, owner.after), name)
+    raise t.error(f"no class after `{owner.after.__name__}` has `.{name}`")
+
+
+def _with_class(found: Callable[..., Any], kind: type, t: Tracer, /, *args: Any, **kwargs: Any) -> Any:
+    return found(t, kind, *args, **kwargs)
+
+
+@rule(Number, "__getattr__")
+def _of_number(t: Tracer, number: Number, name: str) -> Any:
+    if name != "dtype":
+        raise t.error(f"{describe(number)} has no `.{name}`", unsupported.attribute(name, "x"))
+    return number.dtype

@@ -3,25 +3,26 @@
 from __future__ import annotations
 
 import builtins
-import dataclasses
 import inspect
 from collections.abc import Callable, Mapping
 from functools import cache, partial
 from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 
+from cube_magic.frontend import containers
 from cube_magic.frontend.access import with_length
-from cube_magic.frontend.arithmetic import by_lane
-from cube_magic.frontend.host import call_python, hand_over, in_python, python_error
-from cube_magic.frontend.inlining import device_type, inline, special_method
-from cube_magic.frontend.iteration import each
+from cube_magic.frontend.arithmetic import by_lane, is_numeric
+from cube_magic.frontend.host import call_python, python_error
+from cube_magic.frontend.inlining import converts_numbers, inline
+from cube_magic.frontend.iteration import each, evaluated
+from cube_magic.frontend.known import not_known
 from cube_magic.frontend.numbers import Operand, cast, operand
-from cube_magic.frontend.operators import is_true
 from cube_magic.frontend.origins import from_library, module_of
+from cube_magic.frontend.protocol import RULES
+from cube_magic.frontend.special_methods import Generated, is_generated, is_true, method_of
 from cube_magic.frontend.tracer import FUNCTIONS, Tracer
 from cube_magic.frontend.values import (
     Closure,
-    Fragment,
     Lanes,
     Method,
     Number,
@@ -36,86 +37,65 @@ from cube_magic.language.function import CubeFunction
 from cube_magic.language.intrinsics import NAMES, DeviceOnlyError
 from cube_magic.language.types import element_of
 
-_REFUSED_BUILTINS = (
-    "input",
-    "open",
-    "exec",
-    "eval",
-    "compile",
-    "setattr",
-    "delattr",
-    "globals",
-    "locals",
-    "vars",
-)
-_REFUSED = {
-    id(getattr(builtins, name)): name for name in (*_REFUSED_BUILTINS, "breakpoint", "iter", "next", "id")
-}
-
-_READING_METHODS = frozenset(
-    {"copy", "count", "index", "get", "keys", "values", "items", "__getitem__", "__contains__"}
-    | {"union", "intersection", "difference", "symmetric_difference", "isdisjoint", "issubset", "issuperset"}
-)
+_REFUSED_BUILTINS = "input open exec eval compile setattr delattr globals locals vars breakpoint iter next id"
+_REFUSED = {id(getattr(builtins, name)): name for name in _REFUSED_BUILTINS.split()}
 
 
 def call(t: Tracer, callee: Any, args: list[Any], kwargs: Mapping[str, Any]) -> Any:
     known = FUNCTIONS.get(id(callee))
-    if not (known and known.on_constants):
-        t.look_through([*args, *kwargs.values()])
-    static = not (known and known.on_constants) and is_static(args) and is_static(kwargs)
+    if known and known.on_constants:
+        return _apply_rule(t, known.rule, getattr(callee, "__name__", "it"), args, kwargs)
+    if known or not isinstance(callee, CubeFunction | Closure | partial):
+        args = [evaluated(t, argument) for argument in args]
+    t.look_through([*args, *kwargs.values()])
+    static = is_static(args) and is_static(kwargs)
     if known and not static:
         return _apply_rule(t, known.rule, getattr(callee, "__name__", "it"), args, kwargs)
     match callee:
         case Method():
             return _apply_rule(
-                t, callee.function, t.span.text.partition("(")[0], [callee.view, *args], kwargs
+                t, callee.function, t.span.text.partition("(")[0], [callee.owner, *args], kwargs
             )
         case CubeFunction() | Closure():
             return inline(t, callee, args, kwargs)
-        case MethodType() if not is_static(callee) or not static or isinstance(callee.__func__, CubeFunction):
+        case MethodType() if not (static and is_static(callee)) or isinstance(callee.__func__, CubeFunction):
             return call(t, callee.__func__, [callee.__self__, *args], kwargs)
         case partial():
             return call(t, callee.func, [*callee.args, *args], {**callee.keywords, **kwargs})
-        case BuiltinFunctionType() if isinstance(callee.__self__, list | tuple | dict | set):
-            return _container_method(t, callee, args, kwargs)
+        case BuiltinFunctionType() if containers.moves_items(callee):
+            return containers.call_method(t, callee, args, kwargs)
+        case BuiltinFunctionType() if not is_static(callee.__self__):
+            raise not_known(t, callee.__self__, f"each item that `{callee.__name__}` looks at")
     if (element := element_of(callee)) is not None and not (static and type(callee) is type):
         return _apply_rule(t, _converted, str(element), [element, *args], kwargs)
-    if isinstance(callee, RunTime) or not callable(callee):
-        raise t.error(f"{describe(callee)} cannot be called", _instead_of_calling(t, callee))
     if id(callee) in _REFUSED:
         raise t.error(f"`{_REFUSED[id(callee)]}` is not supported in a kernel")
-    converts = isinstance(callee, FunctionType) and any(map(device_type, callee.__annotations__.values()))
-    if static and is_static(callee) and not converts:
+    if static and is_static(callee) and callable(callee) and not converts_numbers(callee):
         try:
             return call_python(t, callee, args, kwargs)
         except DeviceOnlyError as error:
-            if from_library(callee):
+            if from_library(getattr(callee, "__func__", callee)):
                 raise python_error(t, error) from None
     return _call_with_run_time_values(t, callee, args, kwargs)
 
 
-def _instead_of_calling(t: Tracer, callee: Any) -> str:
-    if isinstance(callee, View):
-        return f"Index it with brackets: {callee.name}[i]."
-    if t.span.text.partition("(")[0].endswith(".size"):
-        return "The length of an axis is b.shape[k], and b.size counts all the elements."
-    return ""
-
-
 def _call_with_run_time_values(t: Tracer, callee: Any, args: list[Any], kwargs: Mapping[str, Any]) -> Any:
     if isinstance(callee, type) and not from_library(callee):
-        return _construct(t, callee, args, kwargs)
+        return RULES[type, "construct"](t, callee, *args, **kwargs)
     if isinstance(callee, MethodType):
         return _call_with_run_time_values(t, callee.__func__, [callee.__self__, *args], kwargs)
-    if isinstance(callee, FunctionType) and callee.__name__ in ("_replace", "_asdict", "_make"):
-        return t.own(in_python(t, callee, *args, **kwargs))
+    if is_generated(callee) and args and (found := RULES.get((Generated, callee.__name__))):
+        return found(t, callee, args, kwargs)
     if isinstance(callee, FunctionType) and not from_library(callee):
         return inline(t, callee, args, kwargs)
-    if (method := special_method(t, callee, "__call__")) is not None:
-        return inline(t, method, [callee, *args], kwargs)
-    if module_of(type(callee)) == "functools" and hasattr(callee, "__wrapped__"):
+    if method := method_of(t, callee, "__call__"):
+        return method(*args, **kwargs)
+    if isinstance(callee, RunTime) or not callable(callee):
+        is_size = t.span.text.partition("(")[0].endswith(".size")
+        hint = "The length of an axis is b.shape[k], and b.size counts all the elements." if is_size else ""
+        raise t.error(f"{describe(callee)} cannot be called", hint)
+    if hasattr(callee, "cache_info"):
         return call(t, callee.__wrapped__, args, kwargs)
-    hand_over(t, [callee])
     what, hint = _in_place_of(callee)
     raise t.error(
         f"{what} has no meaning on the device, and Python cannot call it on "
@@ -135,27 +115,6 @@ def _in_place_of(callee: Any) -> tuple[str, str]:
         return f"{package}'s `{name}`", f"Use Python's own `{name}`. If an import hides it, run `del {name}`."
     hint = "docs/language.md lists the functions that a kernel can use. Write any other as a helper."
     return describe(callee), hint
-
-
-def _construct(t: Tracer, record: type, args: list[Any], kwargs: Mapping[str, Any]) -> Any:
-    frozen = dataclasses.is_dataclass(record) and record.__dataclass_params__.frozen  # type: ignore[attr-defined]
-    if not frozen and not (issubclass(record, tuple) and hasattr(record, "_fields")):
-        raise t.error(
-            f"a `{record.__name__}` cannot hold run-time values",
-            "Make it a NamedTuple, or a dataclass with frozen=True.",
-        )
-    return in_python(t, record, *args, **kwargs)
-
-
-def _container_method(t: Tracer, method: Any, args: list[Any], kwargs: Mapping[str, Any]) -> Any:
-    if method.__name__ not in _READING_METHODS:
-        t.allow_change(method.__self__)
-    if method.__name__ == "extend" and len(args) == 1:
-        args = [list(each(t, args[0]))]
-    result = in_python(t, method, *args, **kwargs)
-    if method.__name__ in ("keys", "values", "items"):
-        return tuple(result)
-    return t.own(result)
 
 
 def _apply_rule(
@@ -186,7 +145,7 @@ def _converted(t: Tracer, _to: Scalar | VectorType, *values: Any) -> Any:
             raise t.error(f"{_to}(x) converts one value, and {len(values)} are given")
         if _to is BOOL and isinstance(values[0], Lanes):
             raise t.error("a vector is neither true nor false", "Write any(v) or all(v), or v != 0 by lane.")
-        if _to is BOOL and not isinstance(values[0], Number | Fragment):
+        if _to is BOOL and not (isinstance(values[0], RunTime) and is_numeric(values[0])):
             return Number(is_true(t, values[0]), BOOL)
         return by_lane(t, to_scalar, values[0], narrow=False)
     if len(values) == 1 and isinstance(values[0], tuple | list | Lanes | View):

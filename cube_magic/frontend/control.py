@@ -1,56 +1,32 @@
-"""Run-time control flow: branches, blocks and loops, and the slots that carry variables to where paths meet."""
+"""Run-time control flow: branches, blocks and loops."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from cube_magic.frontend.emitter import NeedsDevice
 from cube_magic.frontend.joins import (
-    Composite,
     Fixed,
     Join,
     NumberCell,
     Pattern,
-    assemble,
-    cell_type,
     cells,
     chosen,
-    flatten,
     same_pattern,
 )
 from cube_magic.frontend.limits import ITEMS_IN_A_STEP, STEPS_FOR_A_LOOP
-from cube_magic.frontend.scope import LoopNames
+from cube_magic.frontend.protocol import rule_for
+from cube_magic.frontend.scope import Edge, LoopNames, Target
+from cube_magic.frontend.slots import Slots
 from cube_magic.frontend.tracer import Left, Tracer
-from cube_magic.frontend.values import Lanes, Unset, held_by
+from cube_magic.frontend.unbound import PartlySet, partly_set, unset_on_a_path
+from cube_magic.frontend.values import Unset
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import Constant, Op, Region, Value
 from cube_magic.ir.rewrite import constant_passes
-from cube_magic.ir.types import SlotType, Space
-
-ACCUMULATOR = "<total>"
-"""A variable that no kernel can name."""
-
-
-@dataclass(eq=False)
-class Edge:
-    """One way to a meeting of paths, which ends just before `op`."""
-
-    op: Op
-    variables: dict[str, Any]
-    value: Any = None
-
-
-@dataclass(eq=False)
-class Target:
-    """Where a jump goes, and those that have gone there."""
-
-    kind: ops.OpDef
-    op: Op
-    edges: list[Edge] = field(default_factory=list)
-    last_jump: int = 0
+from cube_magic.language.snapshot import MISSING
 
 
 def jump(t: Tracer, target: Target, value: Any = None) -> NoReturn:
@@ -61,7 +37,7 @@ def jump(t: Tracer, target: Target, value: Any = None) -> NoReturn:
 
 def leave_kernel(t: Tracer) -> NoReturn:
     t.emit(ops.RETURN)
-    t.some_returned = True
+    t.last_return = t.tick()
     raise Left
 
 
@@ -154,23 +130,16 @@ def _merge(t: Tracer, op: Op, since: int, edges: Sequence[Edge], before: dict[st
     }
     variables = dict(before)
     for name in changed:
-        if all(name in edge.variables for edge in edges):
-            variables[name] = _carried(t, join, op, name, [(edge.op, edge.variables[name]) for edge in edges])
+        arrivals = [(edge.op, edge.variables.get(name, MISSING)) for edge in edges]
+        if any(value is MISSING or isinstance(value, PartlySet) for _, value in arrivals):
+            variables[name] = partly_set(t, op, join, arrivals)
         else:
-            variables[name] = _unset_on_a_path(op)
+            variables[name] = _carried(t, join, op, name, arrivals)
     t.scope.variables = variables
     value = _carried(t, join, op, "", [(edge.op, edge.value) for edge in edges])
     if isinstance(value, Unset):
         raise t.error(f"the result {value.why}", value.hint)
     return value
-
-
-def _unset_on_a_path(op: Op) -> Unset:
-    what = "loop" if op.kind in ops.LOOPS else "branch"
-    return Unset(
-        f"may have no value here, since not every path through the {what} on line {op.span.line} assigns it",
-        f"Give it a value before the {what}.",
-    )
 
 
 def _carried(t: Tracer, join: Join, op: Op, name: str, arrivals: list[tuple[Op, Any]]) -> Any:
@@ -185,58 +154,11 @@ def _carried(t: Tracer, join: Join, op: Op, name: str, arrivals: list[tuple[Op, 
     return slots.load()
 
 
-class Slots:
-    """The slots for one variable's cells, declared ahead of the op that joins it."""
-
-    def __init__(self, t: Tracer, op: Op, name: str, pattern: Pattern) -> None:
-        self.t = t
-        self.pattern = pattern
-        self.name = "" if name == ACCUMULATOR else name
-        with t.inside(t.ahead_of(op)):
-            self.slots = [t.value(ops.SLOT, type=SlotType(cell_type(t, cell))) for cell in cells(pattern)]
-        for slot in self.slots:
-            slot.name = self.name
-
-    def store(self, end: Op, value: Any) -> None:
-        t = self.t
-        _freeze_joined_lists(t, self.pattern, value)
-        with t.inside(t.ahead_of(end)):
-            for slot, part in zip(self.slots, flatten(t, self.pattern, value)):
-                t.emit(ops.SLOT_STORE, (slot, part))
-                if isinstance(part.type, Space):
-                    t.stored_in.setdefault(slot, []).append(part)
-
-    def load(self) -> Any:
-        slots = iter(self.slots)
-
-        def next_cell(cell: Any) -> Value:
-            value = self.t.value(ops.SLOT_LOAD, next(slots), type=cell_type(self.t, cell))
-            value.name = self.name
-            return value
-
-        value = assemble(self.pattern, next_cell)
-        _freeze_joined_lists(self.t, self.pattern, value)
-        return value
-
-
-def _freeze_joined_lists(t: Tracer, pattern: Pattern, value: Any) -> None:
-    """A joined list is a copy, so a change to it or to a list that it stands for would not show in the other."""
-    if isinstance(pattern, Composite):
-        t.freeze(value)
-        for part, inner in zip(pattern.parts, held_by(value)):
-            _freeze_joined_lists(t, part, inner)
-
-
 def choose(t: Tracer, condition: Value, a: Any, b: Any) -> Any:
     """`a` where the condition holds and `b` elsewhere, with no branch."""
     if isinstance(condition, Constant):
         return a if condition.number else b
-    result = chosen(t, condition, a, b, keep_literals=t.on_trial)
-    if held_by(a):
-        pattern = Join(t, t.tick(), t.on_trial).pattern((a, b))
-        for value in (a, b, result):
-            _freeze_joined_lists(t, pattern, value)
-    return result
+    return chosen(t, condition, a, b, keep_literals=t.on_trial)
 
 
 LoopBody = Callable[[Op, Target, Target], None]
@@ -255,7 +177,7 @@ def loop(t: Tracer, names: LoopNames, body: LoopBody, bounds: Sequence[Value] = 
     carried = [
         name
         for name, value in entry.items()
-        if name in names.assigned or (name in names.updated and isinstance(value, Lanes))
+        if name in names.assigned or (name in names.updated and rule_for(value, "with_item"))
     ]
     join = Join(t, t.clock, keep_literals=True)
     patterns = {name: join.pattern([entry[name]], varying=True) for name in carried}
@@ -303,7 +225,7 @@ class _Pass:
         try:
             with _controlled(t, region), suppress(Left):
                 self.top = {name: slots.load() for name, slots in self.slots.items()}
-                unset = {name: _unset_on_a_path(op) for name in sorted(names.assigned)}
+                unset = {name: unset_on_a_path(op) for name in sorted(names.assigned)}
                 t.scope.variables = unset | entry | self.top
                 body(op, self.breaks, self.continues)
                 jump(t, self.continues)
@@ -327,7 +249,7 @@ class _Pass:
                 slots.store(edge.op, edge.variables[name])
         if op.kind is ops.LOOP and not self.breaks.edges:
             leave_kernel(t)
-        variables = {name: _unset_on_a_path(op) for name in sorted(self.names.assigned)} | self.entry
+        variables = {name: unset_on_a_path(op) for name in sorted(self.names.assigned)} | self.entry
         variables |= {name: slots.load() for name, slots in self.slots.items()}
         exits = self.breaks.edges if op.kind is ops.LOOP else self.edges if constant_passes(op) else []
         join = Join(t, since, t.on_trial)

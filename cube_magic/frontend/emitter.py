@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from cube_magic.diagnostics import CompileError, Diagnostic, Span
 from cube_magic.frontend.limits import MAX_NESTING, MAX_OPS, MAX_STEPS, STEPS_FOR_PYTHON
+from cube_magic.frontend.objects import Objects
 from cube_magic.frontend.values import Number
 from cube_magic.ir import ops
 from cube_magic.ir.builder import Builder
@@ -15,7 +16,7 @@ from cube_magic.ir.memory import Buffer
 from cube_magic.ir.nodes import FALSE, TRUE, Constant, Op, Region, Value, fold
 from cube_magic.ir.ops import OpDef
 from cube_magic.ir.records import Check
-from cube_magic.ir.types import BOOL, I64, INDEX, Scalar, Space, Type
+from cube_magic.ir.types import BOOL, I32, I64, INDEX, Scalar, Space, Type
 from cube_magic.language.types import WIDE_INDEX
 
 Checks = Literal["none", "default", "all"]
@@ -45,6 +46,7 @@ class Emitter(Builder):
         self.plane_dim = plane_dim
         self.index_type = index_type
         self.checks = checks
+        self.objects = Objects()
         self.prologue = Region()
         """Inputs and positions, which stand once at the top of the kernel."""
         self.positions: dict[str, Any] = {}
@@ -64,7 +66,12 @@ class Emitter(Builder):
         self.give_up_at = 0
         """The step at which such an attempt ends."""
         self._emitted = 0
+        self._memories: dict[Value, int] = {}
         self._ahead: dict[Op, Region] = {}
+
+    def memory_of(self, reference: Value) -> Value:
+        """The number by which views know a buffer that overlaps no other."""
+        return Constant(I32, self._memories.setdefault(reference, len(self._memories)))
 
     def error(self, message: str, hint: str = "") -> CompileError:
         return CompileError(self.span, message, hint)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from cube_magic.diagnostics import CompileError
@@ -12,21 +12,22 @@ from cube_magic.frontend import access
 from cube_magic.frontend.assignment import assign
 from cube_magic.frontend.attributes import locate_attribute
 from cube_magic.frontend.calls import call
+from cube_magic.frontend.containers import as_dict
 from cube_magic.frontend.control import branch
-from cube_magic.frontend.functions import PLACES_TAKEN, TAKE_A_STREAM
+from cube_magic.frontend.functions import PLACES_TAKEN, TAKE_A_STREAM, TAKE_ITERATORS
 from cube_magic.frontend.host import in_python
-from cube_magic.frontend.inlining import inline, special_method
 from cube_magic.frontend.iteration import Stream, each, visit
-from cube_magic.frontend.known import not_known
-from cube_magic.frontend.names import bind, refuse_foreign
+from cube_magic.frontend.known import not_known, static_key
+from cube_magic.frontend.names import bind, read_name, refuse_foreign
 from cube_magic.frontend.numbers import boolean, truth
-from cube_magic.frontend.operators import apply, compare, is_true
+from cube_magic.frontend.operators import apply, compare
 from cube_magic.frontend.scope import Scope, assigned_in
+from cube_magic.frontend.special_methods import is_true
 from cube_magic.frontend.tracer import Tracer, syntax
-from cube_magic.frontend.values import Closure, is_static
+from cube_magic.frontend.values import Closure, Generator
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import Constant, Value
-from cube_magic.language import TYPE_NAMES
+from cube_magic.language.annotations import LostName, meaning_inside, unaliased
 from cube_magic.language.function import CubeFunction
 
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
@@ -42,7 +43,12 @@ def display(t: Tracer, node: ast.Tuple | ast.List | ast.Set) -> Any:
     items = _items(t, node.elts)
     if isinstance(node, ast.Tuple):
         return tuple(items)
-    return t.own(items if isinstance(node, ast.List) else in_python(t, set, items))
+    return t.own(items) if isinstance(node, ast.List) else _as_set(t, items)
+
+
+def _as_set(t: Tracer, items: list[Any]) -> Any:
+    static_key(t, items)
+    return t.own(in_python(t, set, items))
 
 
 def _items(t: Tracer, nodes: Sequence[ast.expr]) -> list[Any]:
@@ -56,9 +62,7 @@ def _items(t: Tracer, nodes: Sequence[ast.expr]) -> list[Any]:
 def dictionary(t: Tracer, node: ast.Dict) -> Any:
     result: dict[Any, Any] = {}
     for key, value in zip(node.keys, node.values):
-        in_python(
-            t, result.update, t.evaluate(value) if key is None else [(t.evaluate(key), t.evaluate(value))]
-        )
+        result |= as_dict(t, t.evaluate(value) if key is None else [(t.evaluate(key), t.evaluate(value))])
     return t.own(result)
 
 
@@ -75,28 +79,32 @@ def walrus(t: Tracer, node: ast.NamedExpr) -> Any:
     return t.scope.variables[node.target.id]
 
 
+@syntax(ast.Name)
+def name(t: Tracer, node: ast.Name) -> Any:
+    return t.objects.read_whole(read_name(t, node))
+
+
 @syntax(ast.Subscript, ast.Attribute)
 def read_part(t: Tracer, node: ast.Subscript | ast.Attribute) -> Any:
-    return access.fetch(t, _locate_part(t, node))
+    return t.objects.read_whole(access.fetch(t, _locate_part(t, node)))
 
 
 def locate(t: Tracer, node: ast.expr) -> Any:
-    """Evaluates an expression, but stops short of reading an element that it names."""
-    if not isinstance(node, ast.Subscript | ast.Attribute):
+    """Evaluates an expression, but stops short of reading an element that it names, or all of a container."""
+    if not isinstance(node, ast.Name | ast.Subscript | ast.Attribute):
         return t.evaluate(node)
+    t.step()
     with t.at(node):
-        return _locate_part(t, node)
+        return t.on_device(read_name(t, node) if isinstance(node, ast.Name) else _locate_part(t, node))
 
 
 def _locate_part(t: Tracer, node: ast.Subscript | ast.Attribute) -> Any:
     if isinstance(node, ast.Attribute):
         refuse_foreign(t, node)
-        return locate_attribute(t, t.evaluate(node.value), node.attr)
+        return locate_attribute(t, locate(t, node.value), node.attr)
     base, index = locate(t, node.value), t.evaluate(node.slice)
     if isinstance(base, CubeFunction):
         raise t.error("a kernel cannot launch another", f"Call it as a helper: {base.name}(...).")
-    if (method := special_method(t, base, "__getitem__")) and not is_static((base, index)):
-        return inline(t, method, [base, index], {})
     return access.locate(t, base, index)
 
 
@@ -151,7 +159,7 @@ def comparison(t: Tracer, node: ast.Compare) -> Any:
         result = compare(t, type(node.ops[position]), left, right)
         if position + 1 == len(node.ops):
             return result
-        return branch(t, truth(t, result), lambda: chain(right, position + 1), lambda: False)
+        return branch(t, is_true(t, result), lambda: chain(right, position + 1), lambda: False)
 
     return chain(t.evaluate(node.left), 0)
 
@@ -172,13 +180,15 @@ def call_as_written(t: Tracer, callee: Any, node: ast.Call) -> Any:
         if position < PLACES_TAKEN.get(id(callee), 0) and not isinstance(argument, ast.Starred):
             args.append(locate(t, argument))
         elif position == 0 and id(callee) in TAKE_A_STREAM and isinstance(argument, ast.GeneratorExp):
-            args.append(_stream(t, argument, at_run_time=True))
+            args.append(_stream(t, argument))
+        elif id(callee) in TAKE_ITERATORS and not isinstance(argument, ast.Starred):
+            args.append(iterable(t, argument))
         else:
             args += _items(t, [argument])
     kwargs: dict[str, Any] = {}
     for keyword in node.keywords:
         value = t.evaluate(keyword.value)
-        more = {keyword.arg: value} if keyword.arg else in_python(t, dict, value)
+        more = {keyword.arg: value} if keyword.arg else as_dict(t, value)
         if twice := [name for name in more if name in kwargs]:
             raise t.error(f"the argument `{twice[0]}` is given twice")
         kwargs |= more
@@ -196,72 +206,102 @@ def closure(t: Tracer, node: ast.Lambda | ast.FunctionDef) -> Closure:
     rows += [(a, kinds.KEYWORD_ONLY, default) for a, default in zip(given.kwonlyargs, given.kw_defaults)]
     rows += [(given.kwarg, kinds.VAR_KEYWORD, None)] if given.kwarg else []
     parameters = [
-        kinds(a.arg, kind, default=t.evaluate(d) if d else kinds.empty, annotation=_if_known(t, a.annotation))
+        kinds(
+            a.arg,
+            kind,
+            default=t.evaluate(d) if d else kinds.empty,
+            annotation=annotation_of(t, a.annotation),
+        )
         for a, kind, d in rows
     ]
-    returns = _if_known(t, getattr(node, "returns", None))
-    return Closure(node, t.scope, inspect.Signature(parameters, return_annotation=returns), t.tick())
+    returns = annotation_of(t, getattr(node, "returns", None))
+    return Closure(t.tick(), node, t.scope, inspect.Signature(parameters, return_annotation=returns))
 
 
-def annotation_of(t: Tracer, node: ast.expr) -> Any:
-    """The language's names win over the globals."""
-    if isinstance(node, ast.Name) and node.id in TYPE_NAMES and not t.scope.owner_of(node.id):
-        return TYPE_NAMES[node.id]
-    return t.evaluate(node)
-
-
-def _if_known(t: Tracer, annotation: ast.expr | None) -> Any:
-    """An annotation may be meant for a type checker alone."""
-    try:
-        return annotation and annotation_of(t, annotation)
-    except CompileError:
+def annotation_of(t: Tracer, node: ast.expr | None) -> Any:
+    """It may be meant for a type checker alone, so what cannot be evaluated is no error."""
+    if node is None:
         return None
+    if any(
+        isinstance(x, ast.Attribute) or (isinstance(x, ast.Name) and t.scope.owner_of(x.id))
+        for x in ast.walk(node)
+    ):
+        try:
+            return unaliased(t.evaluate(node))
+        except CompileError:
+            return None
+    meaning = meaning_inside(node, t.scope.function, t.objects.reads)
+    if isinstance(meaning, LostName):
+        raise t.error(str(meaning))
+    return meaning
 
 
 @syntax(ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 def comprehension(t: Tracer, node: Comprehension) -> Any:
-    items: list[Any] = []
-    stream = _stream(t, node, at_run_time=False)
-    with t.within(stream.scope):
-        stream.feed(items.append)
-    kind = {ast.ListComp: list, ast.SetComp: set, ast.DictComp: dict, ast.GeneratorExp: tuple}[type(node)]
-    return t.own(in_python(t, kind, items))
+    items = [*each(t, _generator(t, node))]
+    if isinstance(node, ast.SetComp | ast.DictComp):
+        return _as_set(t, items) if isinstance(node, ast.SetComp) else t.own(as_dict(t, items))
+    return t.own(items) if isinstance(node, ast.ListComp) else tuple(items)
 
 
-def _stream(t: Tracer, node: Comprehension, *, at_run_time: bool) -> Stream:
-    scope = Scope(t.scope.frame, assigned_in(g.target for g in node.generators), t.scope, t.scope.function)
-    outermost = t.evaluate(node.generators[0].iter)
+def iterable(t: Tracer, node: ast.expr) -> Any:
+    """What is about to be gone through. A generator expression there computes each item when its turn comes."""
+    return _generator(t, node) if isinstance(node, ast.GeneratorExp) else t.evaluate(node)
+
+
+def _scope_of(t: Tracer, node: Comprehension) -> Scope:
+    return Scope(t.scope.frame, assigned_in(g.target for g in node.generators), t.scope, t.scope.function)
+
+
+def _element(t: Tracer, node: Comprehension) -> Any:
+    return (
+        (t.evaluate(node.key), t.evaluate(node.value))
+        if isinstance(node, ast.DictComp)
+        else t.evaluate(node.elt)
+    )
+
+
+def _generator(t: Tracer, node: Comprehension) -> Generator:
+    scope, outermost = _scope_of(t, node), iterable(t, node.generators[0].iter)
+
+    def passes(test: ast.expr) -> bool:
+        if not isinstance(holds := condition(t, test), Constant):
+            hint = "Only sum, min, max, any and all can filter at run time."
+            raise not_known(t, boolean(holds), "the `if` of a comprehension", hint)
+        return bool(holds.number)
+
+    def items(source: Any, depth: int) -> Iterator[Any]:
+        clause, is_last = node.generators[depth], depth + 1 == len(node.generators)
+        for item in each(t, source):
+            with t.within(scope):
+                assign(t, clause.target, item)
+                if not all(map(passes, clause.ifs)):
+                    continue
+                found = _element(t, node) if is_last else iterable(t, node.generators[depth + 1].iter)
+            yield from (found,) if is_last else items(found, depth + 1)
+
+    return Generator(t.tick(), lambda: items(outermost, 0))
+
+
+def _stream(t: Tracer, node: ast.GeneratorExp) -> Stream:
+    outermost = iterable(t, node.generators[0].iter)
 
     def feed(consume: Callable[[Any], None], depth: int = 0) -> None:
         if depth == len(node.generators):
-            is_pair = isinstance(node, ast.DictComp)
-            consume((t.evaluate(node.key), t.evaluate(node.value)) if is_pair else t.evaluate(node.elt))  # type: ignore[union-attr]
+            consume(t.evaluate(node.elt))
             return
         clause = node.generators[depth]
 
         def keep_if(tests: list[ast.expr]) -> None:
-            if not tests:
+            if tests:
+                branch(t, condition(t, tests[0]), lambda: keep_if(tests[1:]))
+            else:
                 feed(consume, depth + 1)
-                return
-            passes = condition(t, tests[0])
-            if not at_run_time and not isinstance(passes, Constant):
-                raise not_known(
-                    t,
-                    boolean(passes),
-                    "the `if` of a comprehension",
-                    "Only sum, min, max, any and all can filter at run time.",
-                )
-            branch(t, passes, lambda: keep_if(tests[1:]))
 
         def take(item: Any) -> None:
             assign(t, clause.target, item)
             keep_if(clause.ifs)
 
-        iterable = t.evaluate(clause.iter) if depth else outermost
-        if at_run_time:
-            visit(t, iterable, take)
-        else:
-            for item in each(t, iterable):
-                take(item)
+        visit(t, iterable(t, clause.iter) if depth else outermost, take)
 
-    return Stream(scope, feed)
+    return Stream(_scope_of(t, node), feed)

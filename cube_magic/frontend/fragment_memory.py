@@ -20,6 +20,7 @@ from cube_magic.frontend.fragments import (
 )
 from cube_magic.frontend.numbers import stored
 from cube_magic.frontend.positions import position
+from cube_magic.frontend.protocol import rule
 from cube_magic.frontend.values import Fragment, Number, View, describe
 from cube_magic.frontend.views import extent_of, require, require_alignment, transposed
 from cube_magic.ir import ops
@@ -50,7 +51,8 @@ def load_fragment(e: Emitter, view: View, right: bool) -> Fragment:
     return from_elements(e, [numbers], held, right)
 
 
-def store_fragment(e: Emitter, view: View, fragment: Fragment) -> None:
+@rule(Fragment, "store_in")
+def store_fragment(e: Emitter, fragment: Fragment, view: View) -> None:
     scalar = _scalar_of(e, view)
     if len(view.shape) != 2:
         raise e.error(
@@ -61,7 +63,7 @@ def store_fragment(e: Emitter, view: View, fragment: Fragment) -> None:
         view = require(e, view, e.compute(ops.EQ, extent, Constant(extent.scalar, size)), message, extent)
     view, held = transposed(view) if fragment.right else view, fragment.held
     if fragment.dtype is not scalar:
-        fragment = by_element(e, lambda e, x: stored(e, x, scalar), [fragment])
+        fragment = by_element(e, lambda e, x: stored(e, x, scalar), [fragment], narrow=False)
     view = replace(view, valid=e.both(view.valid, _is_first_holder(e, held)))
     run = _run_length(e, view, held)
     as_words = run == 2 and is_packed(scalar, held)

@@ -8,14 +8,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
 from cube_magic.diagnostics import UnsupportedError
+from cube_magic.frontend import unsupported
 from cube_magic.frontend.emitter import Emitter
 from cube_magic.frontend.known import static_integer
 from cube_magic.frontend.numbers import Operand, alone, operand
 from cube_magic.frontend.positions import position
-from cube_magic.frontend.values import Fragment, Number, describe
+from cube_magic.frontend.protocol import rule
+from cube_magic.frontend.values import Fragment, Number, View, describe
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import Constant, Value
 from cube_magic.ir.types import BF16, F16, F32, HALVES, INDEX, U16, U32, Scalar
@@ -103,8 +105,13 @@ def _pair(e: Emitter, low: Value, high: Value) -> Value:
     return e.compute(ops.OR, low, e.compute(ops.SHL, high, Constant(U32, 16)))
 
 
-def by_element(e: Emitter, function: Callable[..., Operand], arguments: Sequence[Any]) -> Fragment:
+@rule(Fragment, "by_element")
+def by_element(
+    e: Emitter, function: Callable[..., Operand], arguments: Sequence[Any], narrow: bool
+) -> Fragment:
     """Applies a function of numbers. Scalars, single rows and single columns broadcast."""
+    if any(isinstance(argument, View) for argument in arguments):
+        raise e.error("a fragment cannot be combined with a buffer", unsupported.LOAD_A_FRAGMENT)
     fragments = [argument for argument in arguments if isinstance(argument, Fragment)]
     rows, columns = held = (max(f.held[0] for f in fragments), max(f.held[1] for f in fragments))
     right = fragments[0].right
@@ -126,6 +133,7 @@ def by_element(e: Emitter, function: Callable[..., Operand], arguments: Sequence
     return from_elements(e, result, held, right)
 
 
+@rule(Fragment, "__getitem__")
 def part_of(e: Emitter, fragment: Fragment, index: Any) -> Fragment:
     """`fragment[a:b, c:d]`, in whole blocks."""
     cuts = [*index] if isinstance(index, tuple) else [index, slice(None)]
@@ -170,3 +178,32 @@ def coordinates(e: Emitter, fragment: Fragment, axis: int) -> Fragment:
     places = [e.add(corner, Constant(e.index_type, step)) for step in steps(size, axis)]
     words = tuple(Number(place, INDEX) for place in (places if size > 1 else [Constant(e.index_type, 0)]))
     return Fragment(INDEX, (1, size) if axis else (size, 1), words, fragment.right)
+
+
+_ATTRIBUTES: dict[str, Callable[[Emitter, Fragment], Any]] = {
+    "shape": lambda e, fragment: fragment.shape,
+    "dtype": lambda e, fragment: fragment.dtype,
+    "T": lambda e, fragment: replace(fragment, right=not fragment.right),
+    "rows": lambda e, fragment: coordinates(e, fragment, 0),
+    "columns": lambda e, fragment: coordinates(e, fragment, 1),
+}
+
+
+@rule(Fragment, "__getattr__")
+def _attribute(e: Emitter, fragment: Fragment, name: str) -> Any:
+    if name not in _ATTRIBUTES:
+        hint = (
+            unsupported.REDUCE_BY_ROW if name in ("sum", "min", "max") else unsupported.attribute(name, "b")
+        )
+        raise e.error(f"{describe(fragment)} has no `.{name}`", hint or f"It has: {', '.join(_ATTRIBUTES)}.")
+    return _ATTRIBUTES[name](e, fragment)
+
+
+@rule(Fragment, "__bool__")
+def _truth(e: Emitter, fragment: Fragment) -> NoReturn:
+    raise e.error("a fragment is neither true nor false", "Choose by element: select(condition, a, b).")
+
+
+@rule(Fragment, "__iter__")
+def _items(e: Emitter, fragment: Fragment) -> NoReturn:
+    raise e.error(f"{describe(fragment)} has no items to go through", unsupported.REDUCE_BY_ROW)

@@ -6,41 +6,29 @@ import ast
 import inspect
 from collections.abc import Mapping
 from contextlib import suppress
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import Any
 
 from cube_magic.diagnostics import CompileError
 from cube_magic.frontend import unsupported
-from cube_magic.frontend.control import Target, block
+from cube_magic.frontend.control import block
 from cube_magic.frontend.emitter import NeedsDevice, TooLong
 from cube_magic.frontend.known import not_known
 from cube_magic.frontend.limits import MAX_CALL_DEPTH, MAX_STEPS, STEPS_FOR_A_CALL
 from cube_magic.frontend.names import bind
 from cube_magic.frontend.numbers import integer, stored, stored_element
 from cube_magic.frontend.origins import from_library
-from cube_magic.frontend.scope import Frame, Scope, locals_of
+from cube_magic.frontend.scope import Frame, Scope, Target, locals_of
 from cube_magic.frontend.tracer import Tracer
-from cube_magic.frontend.values import Closure, RunTime, View, describe, is_atom, is_static
+from cube_magic.frontend.values import Closure, View, describe, is_static
 from cube_magic.ir.types import INDEX, Element, Scalar, VectorType
-from cube_magic.language import TYPE_NAMES
+from cube_magic.language.annotations import LostName, annotations_of
 from cube_magic.language.function import CubeFunction
 from cube_magic.language.parameters import ArraySpec, Special
 from cube_magic.language.source import definition_of
 from cube_magic.language.types import spec_of
 
 Helper = CubeFunction | FunctionType | Closure
-
-
-def special_method(t: Tracer, value: object, name: str) -> CubeFunction | FunctionType | None:
-    """A method such as `__add__` that the user wrote for the class of `value`."""
-    if isinstance(value, RunTime) or is_atom(value):
-        return None
-    method = getattr(type(value), name, None)
-    is_written = isinstance(method, FunctionType) and method.__code__.co_filename != "<string>"
-    if not (isinstance(method, CubeFunction) or (is_written and not from_library(method))):
-        return None
-    t.dependencies.read_attribute(type(value), name, method)
-    return method
 
 
 def inline(t: Tracer, helper: Helper, args: list[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -78,6 +66,7 @@ def _inline(t: Tracer, helper: Helper, args: list[Any], kwargs: Mapping[str, Any
             "Helpers are inlined, so compile-time values must end a recursion. Write a `while` loop instead.",
         )
     scope, signature = _scope_for(t, helper, depth)
+    annotations = _annotations(t, helper)
     tree = scope.frame.tree
     try:
         bound = signature.bind(*args, **kwargs)
@@ -92,21 +81,41 @@ def _inline(t: Tracer, helper: Helper, args: list[Any], kwargs: Mapping[str, Any
         parameter = signature.parameters[name]
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             arguments[name] = t.own(value)
-        elif isinstance(helper, CubeFunction):
-            arguments[name] = _as_annotated(t, name, value, helper.annotations().get(name))
         else:
-            arguments[name] = _as_annotated(t, name, value, device_type(parameter.annotation))
+            annotation = annotations.get(name)
+            annotation = annotation if isinstance(helper, CubeFunction) else _device_type(annotation)
+            arguments[name] = _as_annotated(t, name, value, annotation)
     with t.within(scope):
         for name, value in arguments.items():
             bind(t, name, value)
         result = block(t, lambda end: run_body(t, end), keeps_variables=False)
-    return _as_annotated(t, "return", result, device_type(signature.return_annotation))
+    return _as_annotated(t, "return", result, _device_type(annotations.get("return")))
 
 
-def device_type(annotation: object) -> Element | None:
-    """The type that an annotation names in our own spelling, which converts a number in any kind of function."""
-    named = TYPE_NAMES.get(annotation) if isinstance(annotation, str) else annotation
-    return named if isinstance(named, Scalar | VectorType) else None
+def _annotations(t: Tracer, helper: Helper) -> Mapping[str, object]:
+    if isinstance(helper, Closure):
+        signature = helper.signature
+        found = {name: p.annotation for name, p in signature.parameters.items()}
+        found["return"] = signature.return_annotation
+    else:
+        found = annotations_of(helper.function if isinstance(helper, CubeFunction) else helper)
+    for annotation in found.values():
+        if isinstance(annotation, LostName):
+            raise t.error(str(annotation))
+    return found
+
+
+def _device_type(annotation: object) -> Element | None:
+    """A type of our own, which converts a number in any kind of function."""
+    return annotation if isinstance(annotation, Scalar | VectorType) else None
+
+
+def converts_numbers(callee: Any) -> bool:
+    """Whether its annotations mean more here than they would to Python."""
+    function = getattr(callee, "__func__", None) if isinstance(callee, MethodType) else callee
+    if not isinstance(function, FunctionType) or from_library(function) or not function.__annotations__:
+        return False
+    return any(_device_type(x) or isinstance(x, LostName) for x in annotations_of(function).values())
 
 
 def run_body(t: Tracer, returns_to: Target | None) -> Any:
@@ -121,6 +130,14 @@ def run_body(t: Tracer, returns_to: Target | None) -> Any:
     return None
 
 
+def depend_on(t: Tracer, function: FunctionType) -> None:
+    t.objects.reads.attribute(function, "__code__")
+    for name in ("__defaults__", "__kwdefaults__"):
+        if getattr(function, name):
+            t.objects.note_outside(defaults := t.objects.reads.attribute(function, name))
+            t.objects.read_whole(defaults)
+
+
 def _scope_for(t: Tracer, helper: Helper, depth: int) -> tuple[Scope, inspect.Signature]:
     if isinstance(helper, Closure):
         frame = Frame(helper.tree, helper.scope.frame.source, t.span, depth)
@@ -130,7 +147,7 @@ def _scope_for(t: Tracer, helper: Helper, depth: int) -> tuple[Scope, inspect.Si
         definition = definition_of(function)
     except CompileError as error:
         raise CompileError(error.span or t.span, error.message, error.hint) from None
-    t.dependencies.inline(function)
+    depend_on(t, function)
     frame = Frame(definition.tree, definition.source, t.span, depth)
     signature = inspect.signature(function, follow_wrapped=False)
     return Scope(frame, locals_of(definition.tree), None, function), signature

@@ -8,19 +8,19 @@ from typing import Any
 
 from cube_magic.frontend import arithmetic
 from cube_magic.frontend.access import item_of
-from cube_magic.frontend.control import ACCUMULATOR, Target, block, branch, jump, loop, nothing
-from cube_magic.frontend.host import hand_over, in_python, too_many
+from cube_magic.frontend.control import block, branch, jump, loop, nothing
+from cube_magic.frontend.host import by_python, in_python, too_many
 from cube_magic.frontend.known import not_known
 from cube_magic.frontend.limits import MAX_UNROLL
 from cube_magic.frontend.numbers import Operand, alone, convert, known_integer
-from cube_magic.frontend.positions import position
-from cube_magic.frontend.scope import LoopNames, Scope
+from cube_magic.frontend.protocol import rule, rule_for
+from cube_magic.frontend.scope import LoopNames, Scope, Target
+from cube_magic.frontend.slots import ACCUMULATOR
+from cube_magic.frontend.special_methods import method_of
 from cube_magic.frontend.tracer import Tracer
-from cube_magic.frontend.unsupported import REDUCE_BY_ROW
 from cube_magic.frontend.values import (
-    Fragment,
+    Generator,
     Indexed,
-    Lanes,
     Number,
     Range,
     RunTime,
@@ -29,12 +29,10 @@ from cube_magic.frontend.values import (
     describe,
     is_static,
 )
-from cube_magic.frontend.views import extent_of
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import Constant, Op, Value
 from cube_magic.ir.records import Check, Fault
 from cube_magic.ir.types import I32, I64, INDEX, U32, U64, Scalar
-from cube_magic.language.intrinsics import Position
 from cube_magic.language.types import WIDE_INDEX
 
 _SHORT_BUFFER = 16
@@ -54,11 +52,16 @@ Body = Callable[[Any, Target, Target], None]
 def for_each(t: Tracer, iterable: Any, names: LoopNames, body: Body) -> None:
     if isinstance(iterable, range | Range) and not t.compile_time_only:
         _count(t, iterable, names, body)
-    elif isinstance(iterable, View) or (isinstance(iterable, Indexed) and not iterable.unrolled):
+    elif not is_unrolled(iterable) and not isinstance(iterable, range | Range):
         sequence = as_indexed(t, iterable)
         _count(t, Range(0, sequence.length, 1), names, lambda k, *targets: body(sequence.item(k), *targets))
     else:
         unroll(t, each(t, iterable), body)
+
+
+def is_unrolled(iterable: Any) -> bool:
+    """Whether a `for` over it is. Any other can give its items by position."""
+    return rule_for(iterable, "as_indexed") is None
 
 
 def unroll(t: Tracer, items: Iterator[Any], body: Body) -> None:
@@ -98,26 +101,47 @@ def _at_most_i64(t: Tracer, limit: Operand) -> Operand:
 
 def as_indexed(t: Tracer, sequence: Any) -> Indexed:
     """Anything with a length, as a function from a position to an item."""
-    if isinstance(sequence, Indexed):
-        return sequence
-    if isinstance(sequence, View) and sequence.shape:
-        length = extent_of(t, sequence.shape[0])
-        return Indexed(length, lambda k: item_of(t, sequence, k), False, t.tick())
-    if isinstance(sequence, range | Range):
-        start, stop, step = sequence.start, sequence.stop, sequence.step
-        length = in_python(t, len, sequence) if isinstance(sequence, range) else _length_of_range(t, sequence)
-        type = _counter_type(t, (start, stop, step))
-
-        def item(k: Any) -> Any:
-            if isinstance(sequence, range) and isinstance(k, int):
-                return sequence[k]
-            first, stride, count = (convert(t, x, type) for x in (start, step, k))
-            return Number(t.add(first, t.multiply(stride, count)), type)
-
-        return Indexed(length, item, False, t.tick())
+    if found := rule_for(sequence, "as_indexed"):
+        indexed: Indexed = found(t, sequence)
+        return indexed
     # A list is read as it is when each item's turn comes.
-    items = sequence if isinstance(sequence, list) else tuple(each(t, sequence))
-    return Indexed(len(items), lambda k: item_of(t, items, k), True, t.tick())
+    items = sequence if type(sequence) is list else tuple(each(t, sequence))
+    return Indexed(t.tick(), len(items), lambda k: item_of(t, items, k))
+
+
+def _spend(t: Tracer, iterator: Any) -> Any:
+    """Python's iterators are empty the second time, and ours would not be."""
+    in_a_loop = any(target.kind is ops.CONTINUE and t.born[target.op] > iterator.born for target in t.targets)
+    if in_a_loop or any(iterator is spent for spent in t.spent):
+        raise t.error(
+            "this iterator may have been gone through before, which would have left it empty",
+            "Make it anew where it is used, or keep its items in a list.",
+        )
+    t.spent.append(iterator)
+    return iterator
+
+
+rule(Indexed, "as_indexed")(_spend)
+rule(Generator, "__iter__")(lambda t, generator: _spend(t, generator).start())
+rule(Unrolled, "__iter__")(lambda t, unrolled: each(t, unrolled.counts))
+rule(Unrolled, "__len__")(lambda t, unrolled: len(unrolled.counts))
+rule(Range, "__len__")(lambda t, counts: _length_of_range(t, counts))
+rule(Range, "stand_ins")(lambda t, counts: [range])
+
+
+@rule((range, Range), "as_indexed")
+def _range_by_position(t: Tracer, counts: range | Range) -> Indexed:
+    start, stop, step = counts.start, counts.stop, counts.step
+    length = in_python(t, len, counts) if isinstance(counts, range) else _length_of_range(t, counts)
+    type = _counter_type(t, (start, stop, step))
+
+    def item(k: Any) -> Any:
+        if isinstance(counts, range) and isinstance(k, int):
+            return counts[k]
+        first, stride, count = (convert(t, x, type) for x in (start, step, k))
+        return Number(t.add(first, t.multiply(stride, count)), type)
+
+    return Indexed(t.tick(), length, item)
 
 
 def _length_of_range(t: Tracer, counts: Range) -> Number:
@@ -136,49 +160,43 @@ def has_known_length(iterable: Any) -> bool:
     )
 
 
+def evaluated(t: Tracer, value: Any) -> Any:
+    """An iterator's items, where they can be unrolled, for whatever is not known to take them one by one."""
+    return (
+        tuple(each(t, value)) if isinstance(value, Generator | Indexed) and has_known_length(value) else value
+    )
+
+
 def each(t: Tracer, iterable: Any) -> Iterator[Any]:
     """The items of something whose length is known at compile time. A buffer's are loaded as they are asked for."""
-    iterable = iterable.counts if isinstance(iterable, Unrolled) else iterable
-    if isinstance(iterable, Lanes):
-        items: Iterator[Any] = iter(iterable.lanes)
-    elif isinstance(iterable, Range | Indexed) or (isinstance(iterable, View) and iterable.shape):
+    items: Iterator[Any]
+    if isinstance(iterable, range):
+        if iterable[MAX_UNROLL:]:
+            raise too_many(t)
+        items = iter(iterable)
+    elif not is_unrolled(iterable):
         sequence = as_indexed(t, iterable)
         if not isinstance(sequence.length, int):
-            what = "the length of a sequence that is unrolled"
-            raise not_known(
-                t,
-                sequence.length,
-                what,
-                "A `for` statement, sum, min, max, any and all can loop at run time.",
-            )
+            hint = "A `for` statement, sum, min, max, any and all can loop at run time."
+            raise not_known(t, sequence.length, "the length of a sequence that is unrolled", hint)
         if sequence.length > MAX_UNROLL:
             raise too_many(t)
         items = map(sequence.item, range(sequence.length))
-    elif isinstance(iterable, RunTime | int | float):
-        hint = REDUCE_BY_ROW if isinstance(iterable, Fragment) else "To count up to n, write range(n)."
-        raise t.error(f"{describe(iterable)} has no items to go through", hint)
     elif isinstance(iterable, set | frozenset):
         raise t.error(
             "a set has no fixed order, so the kernel would vary from run to run", "Write sorted(...)."
         )
-    elif isinstance(iterable, range) and iterable[MAX_UNROLL:]:
-        raise too_many(t)
-    elif isinstance(iterable, tuple | list | range):
-        items = iter(iterable)
+    elif type(iterable) not in (tuple, list, dict, int, float, Unrolled) and is_static(iterable):
+        items = iter(by_python(t, iter, iterable))
+    elif method := method_of(t, iterable, "__iter__"):
+        items = method()
     else:
-        hand_over(t, [iterable] if is_static(iterable) else [])
-        items = _guarded(t, in_python(t, iter, iterable))
+        raise t.error(f"{describe(iterable)} has no items to go through", "To count up to n, write range(n).")
     for count, item in enumerate(items):
         if count == MAX_UNROLL:
             raise too_many(t)
         t.step()
-        yield position(t, item.name) if isinstance(item, Position) else item
-
-
-def _guarded(t: Tracer, items: Iterator[Any]) -> Iterator[Any]:
-    end = object()
-    while (item := in_python(t, next, items, end)) is not end:
-        yield item
+        yield t.on_device(item)
 
 
 @dataclass(eq=False, slots=True)
@@ -188,6 +206,9 @@ class Stream(RunTime):
     scope: Scope
     feed: Callable[[Callable[[Any], None]], None]
     """Calls its argument on each item, within `scope`."""
+
+    def describe(self) -> str:
+        return "a generator"
 
 
 def visit(t: Tracer, iterable: Any, consume: Callable[[Any], None]) -> None:

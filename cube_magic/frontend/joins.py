@@ -6,12 +6,13 @@ time or not; each number or reference that differs is a cell, and travels throug
 
 from __future__ import annotations
 
-import copy
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any
+from typing import Any, cast
+
+import numpy as np
 
 from cube_magic.frontend.emitter import Emitter
 from cube_magic.frontend.numbers import (
@@ -25,27 +26,22 @@ from cube_magic.frontend.numbers import (
     type_alone,
 )
 from cube_magic.frontend.values import (
-    Closure,
-    Field,
-    Fragment,
-    Indexed,
-    Lanes,
-    Method,
+    Deferred,
     Number,
-    Range,
-    Text,
+    RunTime,
     Unset,
     View,
-    attributes_of,
     describe,
-    held_by,
-    is_record,
     is_static,
+    on_two_paths,
 )
 from cube_magic.ir.nodes import Constant, Value
 from cube_magic.ir.types import F32, I32, Scalar, Space
-from cube_magic.language.snapshot import fingerprint
+from cube_magic.language.snapshot import MISSING, fingerprint
+from cube_magic.language.trees import is_atom, is_mutable, layout_of, parts_of, rebuilt
 from cube_magic.language.types import widened
+
+_OPERATORS = "add sub mul truediv floordiv mod pow lshift rshift and or xor neg invert abs bool eq lt"
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,29 +89,50 @@ class Join:
         """`varying` makes a cell of each number, even one that is the same in all the values."""
         first = values[0]
         if unset := [value for value in values if isinstance(value, Unset)]:
-            return Unjoinable(unset[0])
+            return Unjoinable(Unset(unset[0].why, unset[0].hint))
         numbers = [operand_of(value) for value in values]
         varying = varying and not isinstance(first, View)
         agree = all(_same(first, value) for value in values[1:])
-        if agree and self._visible(first) and not (varying and (numbers[0] is not None or _parts(first))):
+        is_made_anew = varying and (
+            numbers[0] is not None or (layout_of(first) is not None and parts_of(first))
+        )
+        if agree and self._visible(first) and not is_made_anew:
+            if any(value is not first for value in values):
+                self._note_joined(first)
             return Fixed(first)
         if all(number is not None for number in numbers):
+            for special in filter(_has_operators_of_its_own, values):
+                why = f"is {describe(special)} on one path, whose operators no run-time number has"
+                return Unjoinable(
+                    Unset(why, "Choose among plain numbers: write int(x) or float(x) on each path.")
+                )
             return self._number_cell([number for number in numbers if number is not None])
         if isinstance(first, Value):
             assert isinstance(first.type, Scalar | Space)
             return RawCell(first.type)
         return self._composite(values, varying)
 
+    def _note_joined(self, value: object) -> None:
+        if not (is_atom(value) or isinstance(value, RunTime)):
+            self.e.objects.note_joined(value)
+            for part in parts_of(value):
+                if parts_of(part) and not is_mutable(part):
+                    self._note_joined(part)
+
     def _composite(self, values: Sequence[Any], varying: bool) -> Pattern:
-        model = next((value for value in values if isinstance(value, Lanes | Fragment)), values[0])
-        layout = _layout(model)
+        model = next((value for value in values if isinstance(value, RunTime) and value.layout()), values[0])
+        layout = layout_of(model)
         for value in values:
-            if layout is None or (_layout(value) != layout and not _broadcasts(value, model)):
+            if layout is None or (_filling(value, model) is None and not _same_layout(value, model)):
                 other = next((v for v in values if not _same(v, model)), value) if layout is None else value
                 return Unjoinable(_mismatch(model, other))
         columns = zip(*(_parts_like(value, model) for value in values))
         parts = tuple(self.pattern(column, varying=varying) for column in columns)
-        return next((part for part in parts if isinstance(part, Unjoinable)), Composite(model, parts))
+        if unjoinable := next((part for part in parts if isinstance(part, Unjoinable)), None):
+            return unjoinable
+        for value in filter(is_mutable, values):
+            self.e.objects.note_joined(value)
+        return Composite(model, parts)
 
     def _number_cell(self, numbers: list[Operand]) -> Pattern:
         typing = common(numbers, widen=False)
@@ -150,18 +167,20 @@ class Join:
         return literal != literal or Constant(type, literal).number == literal
 
     def _visible(self, value: Any) -> bool:
-        match value:
-            case Value():
-                return self.e.born.get(value.op, 0) <= self.since
-            case Number():
-                return self._visible(value.value)
-            case Closure() | Indexed():
-                return value.born <= self.since
-            case Method():
-                return self._visible(value.view)
-            case Text():
-                return all(self._visible(part.number) for part in value.parts if isinstance(part, Field))
-        return all(self._visible(part) for part in _parts(value) or held_by(value))
+        if isinstance(value, Value):
+            return self.e.born.get(value.op, 0) <= self.since
+        if isinstance(value, Deferred):
+            return value.born <= self.since
+        return all(map(self._visible, parts_of(value)))
+
+
+def _has_operators_of_its_own(number: object) -> bool:
+    """As an IntFlag has, and not an IntEnum."""
+    if is_atom(number) or isinstance(number, Number | np.generic):
+        return False
+    plain = int if isinstance(number, int) else float
+    names = (f"__{name}__" for name in _OPERATORS.split())
+    return any(getattr(type(number), name, None) is not getattr(plain, name, None) for name in names)
 
 
 def _same(a: Any, b: Any) -> bool:
@@ -172,116 +191,41 @@ def _same(a: Any, b: Any) -> bool:
     if isinstance(a, Value):
         return bool(a == b)
     # Two lists that are equal now may be changed apart later.
-    return (
-        not isinstance(a, list | dict) and is_static(a) and is_static(b) and fingerprint(a) == fingerprint(b)
-    )
+    return not is_mutable(a) and is_static(a) and is_static(b) and _same_constants(a, b)
 
 
-def _layout(value: Any) -> object:
-    """What two values must share for their parts to be joined one by one, or None if it has no parts."""
-    match value:
-        case View():
-            return (
-                View,
-                value.space,
-                value.element,
-                len(value.shape),
-                value.unit,
-                value.swizzled_row,
-                value.barriers,
-            )
-        case Fragment():
-            return Fragment, value.dtype, value.held, value.right, value.tf32
-        case Lanes():
-            return Lanes, len(value.lanes)
-        case Range():
-            return Range
-        case tuple() | list():
-            return type(value), len(value)
-        case dict():
-            return type(value), list(value)
-    # A copy of a dataclass that can change would not follow it.
-    is_frozen = is_record(value) and value.__dataclass_params__.frozen
-    return (type(value), attributes_of(value)) if is_frozen else None
+def _same_constants(a: Any, b: Any) -> bool:
+    if parts := parts_of(a):
+        return _same_layout(a, b) and all(map(_same, parts, parts_of(b)))
+    return not isinstance(a, set | np.ndarray) and fingerprint(a) == fingerprint(b)
 
 
-def _parts(value: Any) -> Sequence[Any]:
-    match value:
-        case View():
-            return (
-                value.reference,
-                value.offset,
-                value.valid,
-                value.misalignment,
-                *value.shape,
-                *value.strides,
-            )
-        case Lanes():
-            return value.lanes
-        case Fragment():
-            return value.words
-        case Range():
-            return value.start, value.stop, value.step
-    return list(held_by(value)) if _layout(value) else ()
+def _same_layout(a: object, b: object) -> bool:
+    return (layout := layout_of(a)) is not None and bool(layout == layout_of(b))
 
 
-def _broadcasts(value: Any, model: Any) -> bool:
-    return isinstance(model, Lanes) and operand_of(value) is not None
+def _filling(value: Any, model: Any) -> Sequence[Any] | None:
+    return model.filled_with(value) if isinstance(model, RunTime) and operand_of(value) is not None else None
 
 
 def _parts_like(value: Any, model: Any) -> Sequence[Any]:
-    return (value,) * len(model.lanes) if _broadcasts(value, model) else _parts(value)
-
-
-def _rebuilt(model: Any, parts: list[Any]) -> Any:
-    match model:
-        case View():
-            rank = len(model.shape)
-            reference, offset, valid, misalignment = parts[:4]
-            shape, strides = tuple(parts[4 : 4 + rank]), tuple(parts[4 + rank :])
-            place = {"reference": reference, "offset": offset, "valid": valid, "misalignment": misalignment}
-            return dataclasses.replace(
-                model, **place, shape=shape, strides=strides, checked=True, sliced=True
-            )
-        case Lanes():
-            return Lanes(tuple(parts))
-        case Fragment():
-            return dataclasses.replace(model, words=tuple(parts))
-        case Range():
-            return Range(*parts)
-        case tuple():
-            return tuple.__new__(type(model), parts)
-        case list():
-            return parts
-        case dict():
-            return dict(zip(model, parts))
-    record = copy.copy(model)
-    for name, part in zip(attributes_of(model), parts):
-        object.__setattr__(record, name, part)
-    return record
+    return _filling(value, model) or parts_of(value)
 
 
 def _mismatch(a: Any, b: Any) -> Unset:
-    if isinstance(a, View) and isinstance(b, View):
-        kinds = [f"{view.space} {view.element} with {len(view.shape)} axes" for view in (a, b)]
-        why = f"is `{a.name}` ({kinds[0]}) on one path and `{b.name}` ({kinds[1]}) on another"
-        return Unset(
-            why, "A run-time choice is among buffers declared with one type and rank, in one kind of memory."
-        )
     if a is b:
         return Unset(
             f"holds {describe(a)} that was made under run-time control", "Make it before the branch or loop."
         )
+    for one, other in ((a, b), (b, a)):
+        if isinstance(one, RunTime) and (said := one.mismatch(other)):
+            return Unset(*said)
     hint = "Only numbers, vectors, buffers, and tuples of them can be chosen at run time."
-    if isinstance(a, Fragment):
-        hint = "Give each path a fragment of one type and shape. A sum starts from Fragment(f32, shape)."
-    elif isinstance(a, View) != isinstance(b, View) and any(operand_of(x) is not None for x in (a, b)):
-        hint = "Assigning to a buffer's name stores nothing in it: write b[i] = x, or b.value = x."
-    elif a is None or b is None:
+    if a is None or b is None:
         hint += " In place of None, use a number such as -1."
     elif isinstance(a, Enum):
         hint += " An IntEnum is a number."
-    return Unset(f"is {describe(a)} on one path and {describe(b)} on another", hint)
+    return Unset(on_two_paths(describe(a), describe(b)), hint)
 
 
 def cells(pattern: Pattern) -> Iterator[NumberCell | RawCell]:
@@ -298,7 +242,7 @@ def cell_type(e: Emitter, cell: NumberCell | RawCell) -> Scalar | Space:
 
 def same_pattern(a: Pattern, b: Pattern) -> bool:
     if isinstance(a, Composite) and isinstance(b, Composite):
-        return _layout(a.model) == _layout(b.model) and all(map(same_pattern, a.parts, b.parts))
+        return _same_layout(a.model, b.model) and all(map(same_pattern, a.parts, b.parts))
     if isinstance(a, Fixed) and isinstance(b, Fixed):
         return _same(a.value, b.value)
     return a == b or (isinstance(a, Unjoinable) and isinstance(b, Unjoinable))
@@ -317,7 +261,7 @@ def flatten(e: Emitter, pattern: Pattern, value: Any) -> Iterator[Value]:
             yield from flatten(e, part, inner)
 
 
-def assemble(pattern: Pattern, fill: Callable[[NumberCell | RawCell], Value]) -> Any:
+def assemble(e: Emitter, pattern: Pattern, fill: Callable[[NumberCell | RawCell], Value]) -> Any:
     """The joined value, given the contents of each cell in turn."""
     match pattern:
         case Fixed(value):
@@ -327,15 +271,25 @@ def assemble(pattern: Pattern, fill: Callable[[NumberCell | RawCell], Value]) ->
         case RawCell():
             return fill(pattern)
         case Composite(model, parts):
-            return _rebuilt(model, [assemble(part, fill) for part in parts])
+            joined = rebuilt(model, [assemble(e, part, fill) for part in parts])
+            if not isinstance(joined, RunTime):
+                e.objects.note_joined(joined)
+            return joined
     return pattern.unset
+
+
+def blank(e: Emitter, pattern: Pattern) -> Any:
+    """A value of zeros that fits the pattern, or MISSING if it would need a buffer."""
+    if not all(isinstance(cell_type(e, cell), Scalar) for cell in cells(pattern)):
+        return MISSING
+    return assemble(e, pattern, lambda cell: Constant(cast(Scalar, cell_type(e, cell)), 0))
 
 
 def chosen(e: Emitter, condition: Value, a: Any, b: Any, *, keep_literals: bool = False) -> Any:
     """`a` where the condition holds and `b` elsewhere, with no branch."""
     pattern = Join(e, e.tick(), keep_literals).pattern((a, b))
     pairs = zip(list(flatten(e, pattern, a)), list(flatten(e, pattern, b)))
-    result = assemble(pattern, lambda _: e.select(condition, *next(pairs)))
+    result = assemble(e, pattern, lambda _: e.select(condition, *next(pairs)))
     if isinstance(result, Unset):
         raise e.error(f"the result {result.why}", result.hint)
     return result

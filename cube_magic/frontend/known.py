@@ -7,7 +7,7 @@ from collections import deque
 from cube_magic.diagnostics import CompileError
 from cube_magic.frontend.emitter import Emitter
 from cube_magic.frontend.numbers import integer, known_integer
-from cube_magic.frontend.values import Lanes, Number, describe, run_time_part
+from cube_magic.frontend.values import Lanes, Number, describe, is_static, run_time_part
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import Op, Value
 from cube_magic.ir.types import INDEX, Element
@@ -19,6 +19,12 @@ def static_integer(e: Emitter, value: object, what: str) -> int:
     if known is None:
         raise not_known(e, value, what)
     return known
+
+
+def static_key(e: Emitter, value: object) -> None:
+    """Python would have to hash it or count with it."""
+    if not is_static(value):
+        raise not_known(e, value, "a key, an item of a set or a position in a list")
 
 
 def static_element(e: Emitter, value: object, what: str) -> Element:

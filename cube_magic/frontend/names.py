@@ -5,22 +5,25 @@ from __future__ import annotations
 import ast
 import builtins
 import difflib
+from itertools import count
 from typing import Any
 
 from cube_magic.diagnostics import CompileError
 from cube_magic.frontend import unsupported
-from cube_magic.frontend.dependencies import MISSING
 from cube_magic.frontend.host import from_outside
 from cube_magic.frontend.numbers import stored_element
 from cube_magic.frontend.origins import module_of
-from cube_magic.frontend.tracer import Tracer, syntax
-from cube_magic.frontend.values import Fragment, Lanes, Number, Unset, View, describe, is_static
+from cube_magic.frontend.protocol import rule_for
+from cube_magic.frontend.tracer import Tracer
+from cube_magic.frontend.unbound import read_unset
+from cube_magic.frontend.values import Number, Unset, View, describe, is_static
 from cube_magic.ir.nodes import Constant, Value
 from cube_magic.language import EXPORTS
 from cube_magic.language.intrinsics import POSITIONS, Position
+from cube_magic.language.snapshot import MISSING, contents
+from cube_magic.language.trees import parts_of
 
 
-@syntax(ast.Name)
 def read_name(t: Tracer, node: ast.Name) -> Any:
     name = node.id
     if (scope := t.scope.owner_of(name)) is not None:
@@ -29,9 +32,7 @@ def read_name(t: Tracer, node: ast.Name) -> Any:
             hint = f"Assigning to `{name}` anywhere in a function makes it that function's own variable."
             hides = name in scope.function.__globals__
             raise t.error(f"`{name}` is read before it has a value", hint if hides else "")
-        if isinstance(value, Unset):
-            raise t.error(f"`{name}` {value.why}", value.hint)
-        return value
+        return read_unset(t, name, value) if isinstance(value, Unset) else value
     value = outer_value(t, name)
     if value is MISSING:
         raise _undefined(t, name)
@@ -49,8 +50,11 @@ def outer_value(t: Tracer, name: str) -> Any:
     function = t.scope.function
     if name in function.__code__.co_freevars:
         assert function.__closure__ is not None
-        return t.dependencies.read_cell(function.__closure__[function.__code__.co_freevars.index(name)])
-    value = t.dependencies.read_global(function.__globals__, name)
+        cell = function.__closure__[function.__code__.co_freevars.index(name)]
+        return next(
+            iter(contents(cell) if t.objects.made_at(cell) else t.objects.reads.contents(cell)), MISSING
+        )
+    value = t.objects.reads.item(function.__globals__, name)
     return vars(builtins).get(name, MISSING) if value is MISSING else value
 
 
@@ -91,9 +95,9 @@ def _label(t: Tracer, name: str, value: Any) -> None:
     """Gives values the user's names, for generated code and the inspector."""
     if isinstance(value, Number):
         label_value(value.value, name)
-    elif isinstance(value, Lanes | Fragment):
-        for lane, number in enumerate(value.lanes if isinstance(value, Lanes) else value.words):
-            label_value(number.value, f"{name}_{lane}")
+    elif rule_for(value, "by_element"):
+        for position, part in enumerate(parts_of(value)):
+            _label(t, f"{name}_{position}", part)
     elif isinstance(value, View):
         # The outermost variable wins, so that what a helper returns goes by its caller's name for it.
         depth, buffer = t.scope.frame.depth, value.buffer
@@ -102,8 +106,8 @@ def _label(t: Tracer, name: str, value: Any) -> None:
             t.named_at[buffer] = depth
         label_value(value.reference, name)
     elif isinstance(value, tuple | list) and not is_static(value):
-        t.step(len(value) // 4)
-        for key, item in zip(getattr(value, "_fields", range(len(value))), value):
+        t.step(len(parts_of(value)) // 4)
+        for key, item in zip(getattr(value, "_fields", count()), parts_of(value)):
             _label(t, f"{name}[{key}]" if isinstance(key, int) else f"{name}.{key}", item)
 
 

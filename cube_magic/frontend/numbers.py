@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
 
 import numpy as np
 
 from cube_magic.frontend.emitter import Emitter
-from cube_magic.frontend.values import Closure, Fragment, Indexed, Lanes, Method, Number, Text, View, describe
+from cube_magic.frontend.values import Lanes, Number, View, describe
 from cube_magic.ir import ops
-from cube_magic.ir.nodes import TRUE, Constant, Value
+from cube_magic.ir.nodes import Constant, Value
 from cube_magic.ir.types import (
     BF16,
     BOOL,
@@ -208,27 +207,15 @@ def stored_element(e: Emitter, value: object, element: Element) -> Number | Lane
     return lanes[0] if isinstance(element, Scalar) else Lanes(lanes)
 
 
-def truth(e: Emitter, value: Any) -> Value:
-    """A bool value, which is a constant if the answer is known."""
-    if isinstance(value, Number):
-        if value.type is BOOL:
-            return value.value
-        wide = convert(e, value, widened(value.type))
-        return e.compute(ops.NE, wide, Constant(wide.scalar, 0))
-    if isinstance(value, Lanes):
-        raise e.error(
-            "a vector is neither true nor false", "Write any(v) or all(v), or select(v, a, b) by lane."
-        )
-    if isinstance(value, Fragment):
-        raise e.error("a fragment is neither true nor false", "Choose by element: select(condition, a, b).")
-    if isinstance(value, View):
-        operand(e, value)
-    if isinstance(value, Closure | Method | Text | Indexed):
-        return TRUE
-    try:
-        return Constant(BOOL, bool(value))
-    except Exception as error:
-        raise e.error(f"{describe(value)} is neither true nor false: {error}") from None
+def truth(e: Emitter, value: object) -> Value:
+    """Of a number. It is a constant if the answer is known."""
+    x = operand(e, value)
+    if not isinstance(x, Number):
+        return Constant(BOOL, bool(x))
+    if x.type is BOOL:
+        return x.value
+    wide = convert(e, x, widened(x.type))
+    return e.compute(ops.NE, wide, Constant(wide.scalar, 0))
 
 
 def boolean(value: Value) -> bool | Number:

@@ -7,16 +7,35 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cube_magic.diagnostics import Source, Span
+from cube_magic.ir import ops
+from cube_magic.ir.nodes import Op
 from cube_magic.ir.types import Element
-from cube_magic.language.source import FunctionNode, span_of
-
-if TYPE_CHECKING:
-    from cube_magic.frontend.control import Target
+from cube_magic.language.source import span_of
+from cube_magic.language.syntax_trees import FunctionNode
 
 _OWN_SCOPES = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+
+
+@dataclass(eq=False)
+class Edge:
+    """One way to a meeting of paths, which ends just before `op`."""
+
+    op: Op
+    variables: dict[str, Any]
+    value: Any = None
+
+
+@dataclass(eq=False)
+class Target:
+    """Where a jump goes, and those that have gone there."""
+
+    kind: ops.OpDef
+    op: Op
+    edges: list[Edge] = field(default_factory=list)
+    last_jump: int = 0
 
 
 @dataclass(eq=False)

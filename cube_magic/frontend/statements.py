@@ -4,31 +4,30 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from itertools import count
 from typing import Any
 
 from cube_magic.frontend import access
 from cube_magic.frontend.assignment import assign, destination
 from cube_magic.frontend.calls import call
-from cube_magic.frontend.control import Target, block, branch, jump, leave_kernel, loop, nothing
-from cube_magic.frontend.expressions import annotation_of, call_as_written, closure, condition
+from cube_magic.frontend.control import block, branch, jump, leave_kernel, loop, nothing
+from cube_magic.frontend.expressions import annotation_of, call_as_written, closure, condition, iterable
 from cube_magic.frontend.host import too_many
 from cube_magic.frontend.iteration import for_each, unroll
 from cube_magic.frontend.known import not_known
 from cube_magic.frontend.limits import MAX_UNROLL
-from cube_magic.frontend.lost import warn_if_dropped, warn_if_not_stored
+from cube_magic.frontend.lost_results import refuse_if_dropped, refuse_if_not_stored
 from cube_magic.frontend.names import bind
-from cube_magic.frontend.numbers import boolean, truth
 from cube_magic.frontend.operators import compare, in_place
-from cube_magic.frontend.scope import names_of_loop
+from cube_magic.frontend.scope import Target, names_of_loop
+from cube_magic.frontend.special_methods import is_true
 from cube_magic.frontend.text import fault_message
 from cube_magic.frontend.tracer import Tracer, syntax
-from cube_magic.frontend.values import Method, describe, is_static
+from cube_magic.frontend.values import describe, is_static
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import FALSE, TRUE, Value
 from cube_magic.ir.records import Check, Fault
-from cube_magic.language.intrinsics import Intrinsic
 from cube_magic.language.types import comptime, element_of
 
 
@@ -39,14 +38,13 @@ def pass_(t: Tracer, node: ast.Pass) -> None:
 
 @syntax(ast.Expr)
 def expression(t: Tracer, node: ast.Expr) -> None:
+    start = len(t.region.ops)
     if isinstance(node.value, ast.Call):
         callee = t.evaluate(node.value.func)
         value = call_as_written(t, callee, node.value)
     else:
         callee, value = None, t.evaluate(node.value)
-    if isinstance(value, Intrinsic | Method):
-        raise t.error(f"this does nothing, since it is not called: write {t.span.text}()")
-    warn_if_dropped(t, node.value, callee, value)
+    refuse_if_dropped(t, node.value, callee, value, t.region.ops[start:])
 
 
 @syntax(ast.Assign)
@@ -59,7 +57,7 @@ def assignment(t: Tracer, node: ast.Assign) -> None:
     value = t.evaluate(node.value)
     for target in node.targets:
         if isinstance(target, ast.Name):
-            warn_if_not_stored(t, node, target.id, value)
+            refuse_if_not_stored(t, node, target.id, value)
         assign(t, target, value)
 
 
@@ -81,6 +79,8 @@ def augmented_assignment(t: Tracer, node: ast.AugAssign) -> None:
         target = destination(t, node.target)
         old = access.fetch(t, target.locate())
     new = in_place(t, type(node.op), old, t.evaluate(node.value))
+    if isinstance(node.target, ast.Name):
+        refuse_if_not_stored(t, node, node.target.id, new)
     with t.at(node.target):
         target.write(new)
 
@@ -143,7 +143,7 @@ def _with_else(t: Tracer, node: ast.For | ast.While, run: Callable[[Target | Non
 
 @syntax(ast.For)
 def for_(t: Tracer, node: ast.For) -> None:
-    iterable = t.evaluate(node.iter)
+    items = iterable(t, node.iter)
 
     def run(past_else: Target | None) -> None:
         def body(item: Any, end: Target, next_pass: Target) -> None:
@@ -151,7 +151,7 @@ def for_(t: Tracer, node: ast.For) -> None:
             _run_pass(t, node.body, past_else or end, next_pass)
 
         with t.at(node.iter):
-            for_each(t, iterable, names_of_loop(node, t.scope.frame.tree), body)
+            for_each(t, items, names_of_loop(node, t.scope.frame.tree), body)
 
     _with_else(t, node, run)
 
@@ -179,9 +179,8 @@ def while_(t: Tracer, node: ast.While) -> None:
 @syntax(ast.Assert)
 def assert_(t: Tracer, node: ast.Assert) -> None:
     holds = condition(t, node.test)
-    under_control = t.controlled_since or any(target.last_jump for target in t.targets)
     # After a guard that returns, `assert False` marks a dead end, and `assert TILE > 8` is still a demand.
-    under_control = under_control or (t.some_returned and isinstance(node.test, ast.Constant))
+    under_control = t.controlled_after(0) or (t.last_return and isinstance(node.test, ast.Constant))
 
     def fail() -> None:
         message = t.evaluate(node.msg) if node.msg else f"`{ast.unparse(node.test)}` is false"
@@ -199,14 +198,20 @@ def assert_(t: Tracer, node: ast.Assert) -> None:
 def match_(t: Tracer, node: ast.Match) -> None:
     subject = t.evaluate(node.subject)
 
+    def take(case: ast.match_case, end: Target) -> None:
+        for part in ast.walk(case.pattern):
+            if isinstance(part, ast.MatchAs) and part.name:
+                bind(t, part.name, subject)
+        branch(t, condition(t, case.guard) if case.guard else TRUE, lambda: run(case, end))
+
+    def run(case: ast.match_case, end: Target) -> None:
+        t.execute(case.body)
+        jump(t, end)
+
     def try_cases(end: Target) -> None:
         for case in node.cases:
             with t.at(case.pattern):
-                matched = _matches(t, case.pattern, subject)
-                if case.guard is not None:
-                    guarded = branch(t, matched, lambda g=case.guard: boolean(condition(t, g)), lambda: False)  # type: ignore[misc]
-                    matched = truth(t, guarded)
-                branch(t, matched, lambda body=case.body: jump(t, end, t.execute(body)))  # type: ignore[misc,func-returns-value]
+                branch(t, _matches(t, case.pattern, subject), partial(take, case, end))
 
     block(t, try_cases)
 
@@ -214,14 +219,12 @@ def match_(t: Tracer, node: ast.Match) -> None:
 def _matches(t: Tracer, pattern: ast.pattern, subject: Any) -> Value:
     match pattern:
         case ast.MatchValue(value):
-            return truth(t, compare(t, ast.Eq, subject, t.evaluate(value)))
+            return is_true(t, compare(t, ast.Eq, subject, t.evaluate(value)))
         case ast.MatchSingleton(value):
-            return truth(t, compare(t, ast.Is, subject, value))
+            return is_true(t, compare(t, ast.Is, subject, value))
         case ast.MatchOr(patterns):
             return reduce(t.either, (_matches(t, alternative, subject) for alternative in patterns))
-        case ast.MatchAs(inner, name):
-            if name:
-                bind(t, name, subject)
+        case ast.MatchAs(inner):
             return _matches(t, inner, subject) if inner else TRUE
     raise t.error(
         "this pattern is not supported in a kernel", "Match on values: case 0, case 1 | 2, or case _."

@@ -10,25 +10,23 @@ import ast
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from cube_magic.diagnostics import Span
 from cube_magic.frontend import unsupported
-from cube_magic.frontend.dependencies import Dependencies
 from cube_magic.frontend.emitter import Checks, Emitter, NeedsDevice
 from cube_magic.frontend.limits import ITEMS_IN_A_STEP
 from cube_magic.frontend.positions import position
-from cube_magic.frontend.scope import Scope
-from cube_magic.frontend.values import RunTime, View, held_by, is_atom
+from cube_magic.frontend.scope import Scope, Target
+from cube_magic.frontend.values import Deferred, RunTime, View
 from cube_magic.ir.memory import Buffer
 from cube_magic.ir.nodes import Value
 from cube_magic.ir.types import Scalar
 from cube_magic.language.intrinsics import Position
-
-if TYPE_CHECKING:
-    from cube_magic.frontend.control import Target
+from cube_magic.language.trees import is_atom, parts_of
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
+V = TypeVar("V")
 
 SYNTAX: dict[type[ast.AST], Callable[..., Any]] = {}
 """A rule takes the tracer and a node."""
@@ -75,7 +73,6 @@ class Tracer(Emitter):
         self, span: Span, cube_dim: tuple[int, int, int], plane_dim: int, index_type: Scalar, checks: Checks
     ) -> None:
         super().__init__(span, cube_dim, plane_dim, index_type, checks)
-        self.dependencies = Dependencies()
         self.targets: list[Target] = []
         self.controlled_since = 0
         """When the innermost run-time branch or loop began."""
@@ -87,10 +84,17 @@ class Tracer(Emitter):
         """By the identity of the tuple that each was made from."""
         self.guessed_tables: set[Value] = set()
         """Those that hold float literals as f32."""
-        self.some_returned = False
+        self.last_return = 0
+        """When a path last left the kernel."""
+        self.spent: list[Deferred] = []
+        """The iterators that have been gone through."""
+        self.admitted: set[type] = set()
+        """The classes that may hold run-time values."""
+        self.unfinished: list[object] = []
+        """The records whose `__init__` is being traced."""
+        self.reads_strides = False
         self.too_long: set[object] = set()
         """Helpers that were given up on at compile time, and are not tried again."""
-        self._containers: dict[int, tuple[object, int]] = {}
 
     def evaluate(self, node: ast.expr | ast.stmt) -> Any:
         self.step()
@@ -99,10 +103,12 @@ class Tracer(Emitter):
             rule = SYNTAX.get(type(node))
             if rule is None:
                 raise self.error(*unsupported.syntax(node))
-            value = rule(self, node)
-            return position(self, value.name) if type(value) is Position else value
+            return self.on_device(rule(self, node))
         finally:
             self.span = outer
+
+    def on_device(self, value: Any) -> Any:
+        return position(self, value.name) if type(value) is Position else value
 
     def execute(self, statements: Iterable[ast.stmt]) -> None:
         for statement in statements:
@@ -112,7 +118,7 @@ class Tracer(Emitter):
         """Counts the steps of going through all that `value` holds, so that no such walk outlasts the limit."""
         if is_atom(value) or isinstance(value, RunTime):
             return
-        parts = [*held_by(value)]
+        parts = [*parts_of(value)]
         self.step(len(parts) // ITEMS_IN_A_STEP)
         for part in parts:
             if not (is_atom(part) or isinstance(part, RunTime)):
@@ -121,7 +127,7 @@ class Tracer(Emitter):
 
     def undo_point(self) -> Callable[[], None]:
         """Gives a function that forgets all that is traced from now on."""
-        growing: list[list[Any]] = [self.region.ops, self.warnings, self.buffers, self.alignments]
+        growing: list[list[Any]] = [self.region.ops, self.warnings, self.buffers, self.alignments, self.spent]
         growing += [target.edges for target in self.targets]
         lengths = [len(items) for items in growing]
 
@@ -147,44 +153,27 @@ class Tracer(Emitter):
         finally:
             self.scope = outer
 
-    # A list exists only at compile time, so it may change only where every unit that sees it would change it.
-
-    def own(self, value: Any) -> Any:
-        """Notes that the kernel made `value` here, and the lists and dicts in it, unless they are known already."""
-        self._date(value, self.tick())
-        return value
-
-    def disown(self, value: object) -> None:
-        """Notes that `value` and all that it holds were there before the kernel."""
-        self._date(value, 0)
-
-    def _date(self, value: object, born: int) -> None:
-        if is_atom(value) or isinstance(value, RunTime) or id(value) in self._containers:
-            return
-        self._containers[id(value)] = value, born
-        for part in held_by(value):
-            self._date(part, born)
-
-    def freeze(self, value: object) -> None:
-        """Forbids changes to a list that stands for several, or is one of those."""
-        if isinstance(value, list | dict | set):
-            self._containers[id(value)] = value, 0
-
-    def made_at(self, value: object) -> int:
-        """When the kernel made it, or 0 if it is not the kernel's to change."""
-        return self._containers.get(id(value), (None, 0))[1]
+    def controlled_after(self, moment: int) -> bool:
+        """Whether some of the units that passed that moment may not get here."""
+        return moment < max([self.controlled_since, *(target.last_jump for target in self.targets)])
 
     def allow_change(self, container: object) -> None:
-        born, kind = self.made_at(container), type(container).__name__
-        if not born:
+        """A list exists only at compile time, so it may change only where every unit that sees it would change it."""
+        born, kind = self.objects.made_at(container), type(container).__name__
+        if not born or self.objects.is_joined(container):
             raise self.error(
                 f"this {kind} cannot be changed, since it comes from outside the kernel or from a run-time choice",
                 f"Change a copy of it: {kind}(...). For numbers that change at run time, use a LocalArray.",
             )
         if born < self.compile_time_only:
             raise NeedsDevice  # The attempt may be given up, and this change could not be undone.
-        if born < max([self.controlled_since, *(target.last_jump for target in self.targets)]):
+        if self.controlled_after(born):
             raise self.error(
                 f"a {kind} cannot be changed under run-time control, since it only exists at compile time",
                 "Use a LocalArray for numbers that change, or `unroll(...)` for the loop.",
             )
+
+    def own(self, value: V) -> V:
+        """Notes that the kernel made `value` here."""
+        self.objects.note_made(value, self.tick())
+        return value

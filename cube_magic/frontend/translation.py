@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import sys
-import threading
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from cube_magic.diagnostics import CompileError, Diagnostic
-from cube_magic.frontend import statements  # noqa: F401  (it registers the rules)
+from cube_magic.frontend import fragment_memory, records, statements, vectors, view_rules  # noqa: F401  (they register rules)
 from cube_magic.frontend.control import leave_kernel
-from cube_magic.frontend.dependencies import Dependencies
 from cube_magic.frontend.emitter import Checks
-from cube_magic.frontend.inlining import run_body
+from cube_magic.frontend.inlining import depend_on, run_body
 from cube_magic.frontend.names import bind
 from cube_magic.frontend.scope import Frame, Scope, locals_of
 from cube_magic.frontend.tracer import Left, Tracer
@@ -28,9 +26,10 @@ from cube_magic.ir.nodes import Kernel
 from cube_magic.ir.types import INDEX, Scalar, Space
 from cube_magic.language.function import CubeFunction
 from cube_magic.language.parameters import Comptime
+from cube_magic.language.snapshot import Snapshot
 
 _STACK_FRAMES = 5000
-_deep_stack_lock = threading.RLock()
+"""Each level of the user's nesting takes a dozen Python frames here."""
 
 
 def translate(
@@ -41,17 +40,21 @@ def translate(
     plane_dim: int,
     index_type: Scalar,
     checks: Checks,
-) -> tuple[Kernel, list[Diagnostic], Dependencies]:
+) -> tuple[Kernel, list[Diagnostic], Snapshot]:
+    if (
+        sys.getrecursionlimit() < _STACK_FRAMES
+    ):  # It is never lowered again, since another thread may be deep.
+        sys.setrecursionlimit(_STACK_FRAMES)
     t = Tracer(function.span, cube_dim, plane_dim, index_type, checks)
     t.scope = Scope(
         Frame(function.tree, function.source, None, 0), locals_of(function.tree), None, function.function
     )
-    t.dependencies.inline(function.function)
+    depend_on(t, function.function)
     with t.inside(t.prologue):
         for argument in arguments:
             bind(t, argument.name, _parameter(t, argument))
     try:
-        with _deep_stack(), np.errstate(all="ignore"), suppress(Left):
+        with np.errstate(all="ignore"), suppress(Left):
             if (result := run_body(t, None)) is not None:
                 raise t.error(
                     f"a kernel cannot return {describe(result)}", "Write results to an array argument."
@@ -63,25 +66,15 @@ def translate(
     _number_namesakes(t)
     params = tuple(argument for argument in arguments if not isinstance(argument, Comptime))
     kernel = Kernel(function.name, function.span, params, cube_dim, index_type, t.finish(t.region), plane_dim)
+    kernel.reads_strides = t.reads_strides
     warnings = {(w.span.source, w.line, w.message): w for w in reversed(t.warnings)}
-    return kernel, list(warnings.values())[::-1], t.dependencies
-
-
-@contextmanager
-def _deep_stack() -> Iterator[None]:
-    """Each level of the user's nesting takes a dozen Python frames here."""
-    with _deep_stack_lock:
-        limit = sys.getrecursionlimit()
-        sys.setrecursionlimit(max(limit, _STACK_FRAMES))
-        try:
-            yield
-        finally:
-            sys.setrecursionlimit(limit)
+    return kernel, list(warnings.values())[::-1], t.objects.reads
 
 
 def _parameter(t: Tracer, argument: Param | Comptime) -> Any:
     if isinstance(argument, Comptime):
-        return argument.value
+        t.objects.note_outside(argument.value)
+        return t.objects.read_whole(argument.value)
     if isinstance(argument, ArrayParam):
         return argument_view(t, argument)
     value = t.value(ops.SCALAR, type=argument.type, attr=argument)

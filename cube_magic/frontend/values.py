@@ -1,29 +1,26 @@
 """What an expression can evaluate to, besides ordinary Python objects.
 
-Python objects are compile-time values. Tuples, lists, dicts and frozen dataclasses may hold the run-time ones here.
+Python objects are compile-time values. The containers of `language/trees.py` may hold the run-time ones here.
+A kind says here what it is made of, and by the rules of `protocol.py` what it does.
 """
 
 from __future__ import annotations
 
-import dataclasses
 import inspect
 import reprlib
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from enum import Enum
-from functools import partial
-from types import MethodType
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn, Self
 
+from cube_magic.frontend.scope import Scope
 from cube_magic.ir import ops
 from cube_magic.ir.memory import Buffer
 from cube_magic.ir.nodes import Constant, Value
 from cube_magic.ir.types import F32, I32, INDEX, Element, Scalar, Space, VectorType
-from cube_magic.language.source import FunctionNode
+from cube_magic.language.syntax_trees import FunctionNode
+from cube_magic.language.trees import NODES, Node, is_atom, parts_of
 from cube_magic.language.types import WIDE_INDEX
-
-if TYPE_CHECKING:
-    from cube_magic.frontend.scope import Scope
 
 
 class RunTime:
@@ -31,10 +28,38 @@ class RunTime:
 
     __slots__ = ()
 
+    def describe(self) -> str:
+        """A noun phrase for messages."""
+        raise NotImplementedError
+
+    def parts(self) -> Sequence[Any]:
+        """The values, of the IR or of the language, that it is made of."""
+        return ()
+
+    def layout(self) -> object:
+        """What two must share to be joined part by part, or None if the kind cannot be chosen at run time."""
+        return None
+
+    def rebuilt(self, parts: list[Any]) -> Self:
+        raise NotImplementedError
+
+    def filled_with(self, number: object) -> Sequence[Any] | None:
+        """The parts that a number stands for where it joins one of these, if it may."""
+        return None
+
+    def mismatch(self, other: object) -> tuple[str, str] | None:
+        """Why it does not join `other` and what to write, where the kind has more to say than is usual."""
+        return None
+
     def _unknown(self, *_: object) -> NoReturn:
-        raise TypeError(f"{describe(self)} is not known at compile time")
+        raise TypeError(f"{self.describe()} is not known at compile time")
 
     __bool__ = __eq__ = __lt__ = __gt__ = __le__ = __ge__ = __hash__ = __str__ = _unknown
+
+
+NODES[RunTime] = Node(
+    lambda value: value.parts(), lambda value: value.layout(), lambda model, parts: model.rebuilt(parts)
+)
 
 
 @dataclass(eq=False, slots=True)
@@ -53,6 +78,12 @@ class Number(RunTime):
             return F32 if self.type.is_float else I32
         return INDEX if self.type is WIDE_INDEX else self.type
 
+    def describe(self) -> str:
+        return f"a run-time {self.dtype}"
+
+    def parts(self) -> Sequence[Any]:
+        return (self.value,)
+
 
 @dataclass(eq=False, slots=True)
 class Lanes(RunTime):
@@ -63,6 +94,21 @@ class Lanes(RunTime):
     @property
     def dtype(self) -> VectorType:
         return VectorType(self.lanes[0].dtype, len(self.lanes))
+
+    def describe(self) -> str:
+        return f"a run-time {self.dtype}"
+
+    def parts(self) -> Sequence[Any]:
+        return self.lanes
+
+    def layout(self) -> object:
+        return Lanes, len(self.lanes)
+
+    def rebuilt(self, parts: list[Any]) -> Self:
+        return type(self)(tuple(parts))
+
+    def filled_with(self, number: object) -> Sequence[Any]:
+        return (number,) * len(self.lanes)
 
 
 @dataclass(eq=False, slots=True)
@@ -82,6 +128,22 @@ class Fragment(RunTime):
         rows, columns = self.held
         return (columns, rows) if self.right else self.held
 
+    def describe(self) -> str:
+        return f"a {self.shape[0]} x {self.shape[1]} fragment of {self.dtype}"
+
+    def parts(self) -> Sequence[Any]:
+        return self.words
+
+    def layout(self) -> object:
+        return Fragment, self.dtype, self.held, self.right, self.tf32
+
+    def rebuilt(self, parts: list[Any]) -> Self:
+        return replace(self, words=tuple(parts))
+
+    def mismatch(self, other: object) -> tuple[str, str]:
+        hint = "Give each path a fragment of one type and shape. A sum starts from Fragment(f32, shape)."
+        return on_two_paths(self.describe(), describe(other)), hint
+
 
 @dataclass(eq=False, slots=True)
 class View(RunTime):
@@ -97,6 +159,8 @@ class View(RunTime):
     """False in a unit where making the view was a fault. Such a view touches nothing."""
     misalignment: Value
     """Of the reference, in bytes."""
+    memory: Value
+    """A number that views share if they may have bytes in common."""
     checked: bool = True
     sliced: bool = False
     """Two views of a buffer that were made by indexing alone are the same or apart. Others may partly overlap."""
@@ -125,12 +189,49 @@ class View(RunTime):
         known = tuple(int(extent.number) for extent in self.shape if isinstance(extent, Constant))
         return known if len(known) == len(self.shape) else None
 
+    def describe(self) -> str:
+        return f"the buffer `{self.name}`"
+
+    def parts(self) -> Sequence[Any]:
+        return (
+            self.reference,
+            self.offset,
+            self.valid,
+            self.misalignment,
+            self.memory,
+            *self.shape,
+            *self.strides,
+        )
+
+    def layout(self) -> object:
+        return View, self.space, self.element, len(self.shape), self.unit, self.swizzled_row, self.barriers
+
+    def rebuilt(self, parts: list[Any]) -> Self:
+        place = dict(zip(("reference", "offset", "valid", "misalignment", "memory"), parts))
+        axes, rank = tuple(parts[len(place) :]), len(self.shape)
+        return replace(self, **place, shape=axes[:rank], strides=axes[rank:], checked=True, sliced=True)
+
+    def mismatch(self, other: object) -> tuple[str, str] | None:
+        if isinstance(other, View):
+            kinds = [f"`{v.name}` ({v.space} {v.element} with {len(v.shape)} axes)" for v in (self, other)]
+            hint = (
+                "A run-time choice is among buffers declared with one type and rank, in one kind of memory."
+            )
+            return on_two_paths(*kinds), hint
+        if isinstance(other, Number | int | float):
+            hint = "Assigning to a buffer's name stores nothing in it: write b[i] = x, or b.value = x."
+            return on_two_paths(self.describe(), describe(other)), hint
+        return None
+
 
 @dataclass(eq=False, slots=True)
 class Place(RunTime):
     """One element, before it is known whether it will be read, written or updated."""
 
     view: View
+
+    def describe(self) -> str:
+        return f"an element of `{self.view.name}`"
 
 
 @dataclass(eq=False, slots=True)
@@ -139,47 +240,71 @@ class Range(RunTime):
     stop: Any
     step: Any
 
+    def describe(self) -> str:
+        return "a run-time range"
+
+    def parts(self) -> Sequence[Any]:
+        return self.start, self.stop, self.step
+
+    def layout(self) -> object:
+        return Range
+
+    def rebuilt(self, parts: list[Any]) -> Self:
+        return type(self)(*parts)
+
 
 @dataclass(eq=False, slots=True)
-class Indexed(RunTime):
-    """`enumerate`, `zip` or `reversed` of something that Python cannot iterate."""
+class Deferred(RunTime):
+    """It computes later, from whatever was visible when it was made."""
 
-    length: Any
-    item: Callable[[Any], Any]
-    unrolled: bool
     born: int
 
 
 @dataclass(eq=False, slots=True)
-class Field:
-    number: Number
-    spec: str
-    spelling: str
+class Indexed(Deferred):
+    """Items by position, which a run-time loop can go through: `enumerate`, `zip`, `map` or `reversed` of a buffer."""
+
+    length: Any
+    item: Callable[[Any], Any]
+
+    def describe(self) -> str:
+        return "an iterator"
 
 
 @dataclass(eq=False, slots=True)
-class Text(RunTime):
-    """An f-string with run-time values in it."""
+class Generator(Deferred):
+    """Items that are unrolled, and computed as they are asked for."""
 
-    parts: tuple[str | Field, ...]
+    start: Callable[[], Iterator[Any]]
+
+    def describe(self) -> str:
+        return "an iterator"
 
 
 @dataclass(eq=False, slots=True)
-class Closure(RunTime):
+class Closure(Deferred):
     """A nested `def` or a `lambda`."""
 
     tree: FunctionNode
     scope: Scope
     signature: inspect.Signature
-    born: int
+
+    def describe(self) -> str:
+        return "a function"
 
 
 @dataclass(eq=False, slots=True)
 class Method(RunTime):
-    """A method of a view, bound to it."""
+    """A rule, bound to the value whose method it is."""
 
     function: Callable[..., Any]
-    view: View
+    owner: Any
+
+    def describe(self) -> str:
+        return "a function"
+
+    def parts(self) -> Sequence[Any]:
+        return (self.owner,)
 
 
 @dataclass(eq=False, slots=True)
@@ -187,53 +312,19 @@ class Unset(RunTime):
     """Held by a variable that has no usable value. It is an error only to read it."""
 
     why: str
-    hint: str = ""
+    hint: str
 
 
-_ATOMS = frozenset({int, float, bool, str, type(None), Scalar, range})
-
-
-def is_record(value: object) -> bool:
-    return dataclasses.is_dataclass(value) and not isinstance(value, type | RunTime | Scalar | VectorType)
-
-
-def attributes_of(record: Any) -> list[str]:
-    """Its fields, and whatever `__post_init__` added."""
-    return [
-        *dict.fromkeys(
-            [*(field.name for field in dataclasses.fields(record)), *getattr(record, "__dict__", ())]
-        )
-    ]
-
-
-def held_by(value: Any) -> Iterable[Any]:
-    """The values inside a container that may hold run-time ones."""
-    if isinstance(value, tuple | list):
-        return value
-    if isinstance(value, dict):
-        return value.values()
-    if isinstance(value, slice):
-        return value.start, value.stop, value.step
-    if isinstance(value, MethodType):
-        return (value.__self__,)
-    if isinstance(value, partial):
-        return value.func, value.args, value.keywords
-    if is_record(value):
-        return [getattr(value, name, None) for name in attributes_of(value)]
-    return ()
-
-
-def is_atom(value: object) -> bool:
-    """It cannot change, and holds nothing."""
-    return type(value) in _ATOMS
+def on_two_paths(one: str, other: str) -> str:
+    return f"is {one} on one path and {other} on another"
 
 
 def run_time_part(value: object) -> RunTime | None:
-    if type(value) in _ATOMS:
+    if is_atom(value):
         return None
     if isinstance(value, RunTime):
         return value
-    for part in held_by(value):
+    for part in parts_of(value):
         if (found := run_time_part(part)) is not None:
             return found
     return None
@@ -246,20 +337,10 @@ def is_static(value: object) -> bool:
 def describe(value: object) -> str:
     """A noun phrase for messages."""
     match value:
-        case Number() | Lanes():
-            return f"a run-time {value.dtype}"
-        case Fragment():
-            return f"a {value.shape[0]} x {value.shape[1]} fragment of {value.dtype}"
-        case View():
-            return f"the buffer `{value.name}`"
-        case Closure() | Method():
-            return "a function"
-        case Text():
-            return "an f-string with run-time values"
+        case RunTime():
+            return value.describe()
         case Enum():
             return f"`{type(value).__name__}.{value.name}`"
-        case RunTime():
-            return "a run-time sequence"
         case None:
             return "None"
         case int() | float() | str():
@@ -267,8 +348,8 @@ def describe(value: object) -> str:
         case Scalar() | VectorType():
             return f"the type {value}"
         case tuple() | list():
-            return f"a {type(value).__name__} of {len(value)}"
-    name = getattr(value, "__name__", None)
+            return f"a {type(value).__name__} of {len(parts_of(value))}"
+    name = getattr(value, "__name__", None) if is_static(value) else None
     return f"`{name}`" if isinstance(name, str) else f"a {type(value).__name__}"
 
 

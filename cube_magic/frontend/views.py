@@ -21,12 +21,12 @@ from cube_magic.ir.types import I32, I64, WIDEST_ACCESS, Element, Scalar, Space,
 _SAME_VALUE_DEPTH = 4
 
 
-def dense_view(reference: Value, element: Element, shape: Sequence[int]) -> View:
+def dense_view(e: Emitter, reference: Value, element: Element, shape: Sequence[int]) -> View:
     """The whole of a shared, local or constant buffer."""
     zero = Constant(I32, 0)
     strides = tuple(Constant(I32, math.prod(shape[axis + 1 :])) for axis in range(len(shape)))
     extents = tuple(Constant(I32, extent) for extent in shape)
-    return View(reference, element, element.size, zero, extents, strides, TRUE, zero)
+    return View(reference, element, element.size, zero, extents, strides, TRUE, zero, e.memory_of(reference))
 
 
 def argument_view(e: Emitter, param: ArrayParam) -> View:
@@ -44,7 +44,10 @@ def argument_view(e: Emitter, param: ArrayParam) -> View:
     )
     zero = Constant(index, 0)
     misalignment = zero if param.aligned else e.value(ops.MISALIGNMENT, type=index, attr=param)
-    return View(reference, param.element, param.element.size, zero, shape, strides, TRUE, misalignment)
+    memory = e.memory_of(reference) if param.overlap is None else Constant(I32, -1 - param.overlap)
+    return View(
+        reference, param.element, param.element.size, zero, shape, strides, TRUE, misalignment, memory
+    )
 
 
 def extent_of(e: Emitter, extent: Value) -> int | Number:
@@ -93,6 +96,7 @@ def indexed(e: Emitter, view: View, index: Any) -> View:
         strides,
         valid,
         view.misalignment,
+        view.memory,
         view.checked,
         sliced,
         view.swizzled_row,
@@ -205,10 +209,7 @@ def reshaped(e: Emitter, view: View, *shape: Any) -> View:
     for axis in inferred:
         others = e.product(extents[:axis] + extents[axis + 1 :], I64)
         extents[axis] = e.compute(ops.FLOOR_DIV, size, others)
-    product = e.product(extents, I64)
-    sound = e.compute(ops.EQ, product, size)
-    for extent in extents:
-        sound = e.both(sound, in_bounds(e, extent, Constant(I64, type.max)))
+    sound = e.both(e.compute(ops.EQ, e.product(extents, I64), size), _product_fits(e, extents, type))
     message = (
         f"`{view.name}` has {{}} elements, so it cannot take the shape ({', '.join(['{}'] * len(extents))})"
     )
@@ -220,6 +221,20 @@ def reshaped(e: Emitter, view: View, *shape: Any) -> View:
     new_shape = [e.cast(extent, type) for extent in extents]
     strides = [e.product([step, *new_shape[axis + 1 :]], type) for axis in range(len(new_shape))]
     return replace(view, shape=tuple(new_shape), strides=tuple(strides), sliced=True)
+
+
+def _product_fits(e: Emitter, extents: Sequence[Value], type: Scalar) -> Value:
+    """Whether no extent is negative, and no product of the first ones is too large for the type, or wraps."""
+    fits: Value = TRUE
+    product: Value = Constant(I64, 1)
+    for position, extent in enumerate(extents):
+        fits = e.both(fits, in_bounds(e, extent, Constant(I64, type.max)))
+        if position and type is I64:
+            fits = e.both(fits, e.compute(ops.EQ, e.compute(ops.MUL_HI, product, extent), Constant(I64, 0)))
+        product = e.multiply(product, extent)
+        if 0 < position < len(extents) - 1:
+            fits = e.both(fits, in_bounds(e, product, Constant(I64, type.max)))
+    return fits
 
 
 def _evenly_spaced(e: Emitter, view: View) -> tuple[Value, Value]:

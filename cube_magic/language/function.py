@@ -6,14 +6,15 @@ import ast
 import functools
 import inspect
 from contextlib import suppress
-from types import CodeType, FunctionType, MethodType
+from types import FunctionType, MethodType
 from typing import Any
 
 from cube_magic.diagnostics import CompileError, Source, Span
-from cube_magic.language import TYPE_NAMES
+from cube_magic.language.annotations import annotations_of, keep_enclosing_names
 from cube_magic.language.intrinsics import DeviceOnlyError
 from cube_magic.language.parameters import Parameter, Spec, Special
-from cube_magic.language.source import FunctionNode, definition_of, span_of
+from cube_magic.language.source import definition_of, span_of
+from cube_magic.language.syntax_trees import FunctionNode
 from cube_magic.language.types import spec_of
 
 
@@ -27,9 +28,10 @@ class CubeFunction:
             self, function, assigned=("__module__", "__name__", "__qualname__", "__doc__")
         )
         self.function = function
-        self._annotated: tuple[CodeType, dict[str, object]] | None = None
         # Read now, as Python would have: the file and the names in the annotations may change. An error can wait.
         with suppress(CompileError):
+            definition_of(function)
+            keep_enclosing_names(function)
             self.annotations()
 
     @property
@@ -65,12 +67,7 @@ class CubeFunction:
         return tuple(Parameter(a.arg, self._spec(a), span_of(a, self.source)) for a in self._arguments())
 
     def annotations(self) -> dict[str, object]:
-        """Each annotated parameter's annotation, or the exception that evaluating it raised."""
-        code = self.function.__code__
-        if self._annotated is None or self._annotated[0] is not code:
-            values = {a.arg: self._evaluate(a.arg, a.annotation) for a in self._arguments() if a.annotation}
-            self._annotated = code, values
-        return self._annotated[1]
+        return annotations_of(self.function)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         try:
@@ -85,19 +82,6 @@ class CubeFunction:
     def _arguments(self) -> list[ast.arg]:
         arguments = self.tree.args
         return [*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs]
-
-    def _evaluate(self, parameter: str, node: ast.expr) -> object:
-        try:
-            # Python's own value comes first, since it could see the locals of an enclosing function.
-            value = self.function.__annotations__.get(parameter)
-            if spec_of(value) is not None:
-                return value
-            text = node.value if isinstance(node, ast.Constant) else ast.unparse(node)
-            cells = zip(self.function.__code__.co_freevars, self.function.__closure__ or ())
-            enclosing = {name: cell.cell_contents for name, cell in cells if name in str(text)}
-            return eval(str(text), self.function.__globals__, enclosing | TYPE_NAMES)
-        except Exception as error:
-            return error.with_traceback(None)
 
     def _spec(self, argument: ast.arg) -> Spec:
         if argument.annotation is None:

@@ -69,6 +69,11 @@ class Position(_Name):
     __hash__ = _Name.__hash__
 
 
+def needs_device(value: object) -> str | None:
+    """Its name, if it is one of the language's that means nothing on the host."""
+    return value.name if isinstance(value, _Name) and getattr(value, "_host", None) is None else None
+
+
 _BINARY = (
     "add",
     "sub",

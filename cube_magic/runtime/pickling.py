@@ -9,13 +9,17 @@ import linecache
 import pickle
 import sys
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 from types import CodeType, FunctionType
 from typing import Any, NewType
 from weakref import WeakKeyDictionary
 
 import cloudpickle
 
-from cube_magic.language.source import name_origin, origin_of
+from cube_magic.diagnostics import CompileError
+from cube_magic.language.source import definition_of, name_origin
+from cube_magic.language.syntax_trees import codes_in
 from cube_magic.language.types import spec_of
 from cube_magic.runtime.autotune import Tuned
 from cube_magic.runtime.kernel import Kernel
@@ -70,7 +74,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file)
-        self._texts: dict[str, _Text] = {}
+        self._texts: dict[_Text, _Text] = {}
+        self._text_of: dict[int, _Text] = {}
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, Kernel) and value is value.original and not _is_importable(value):
@@ -82,25 +87,36 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return value.__reduce__()
         if rebuilt := _rebuilt(value):
             return rebuilt
-        if isinstance(value, CodeType) and linecache.getlines(value.co_filename):
-            make, arguments = self.dispatch_table[CodeType](value)
-            text = self._texts.setdefault(value.co_filename, _Text(value.co_filename))
-            return _code, (text, make, arguments)
+        if isinstance(value, CodeType) and id(value) in self._text_of:
+            return _code, (self._text_of[id(value)], *self.dispatch_table[CodeType](value))
         reduced = super().reducer_override(value)
+        if isinstance(value, FunctionType) and reduced is not NotImplemented:
+            self._note_text(value)
         if isinstance(value, type) and reduced is not NotImplemented and len(reduced) == 6:
             _classes.setdefault(value, "sent")
             return *reduced[:5], functools.partial(_fill_class, reduced[5])
         return reduced
 
+    def _note_text(self, function: FunctionType) -> None:
+        """The text that it was compiled from, which its file may no longer hold."""
+        with suppress(CompileError):
+            definition = definition_of(function)
+            text = _Text(definition.source.origin, definition.text)
+            text, codes = self._texts.setdefault(text, text), [function.__code__]
+            while codes:
+                self._text_of[id(code := codes.pop())] = text
+                codes += codes_in(code)
 
+
+@dataclass(frozen=True)
 class _Text:
     """Unpickles as the name under which `linecache` then holds the text: no file of the receiver's has it."""
 
-    def __init__(self, filename: str) -> None:
-        self.filename = filename
+    origin: str
+    text: str
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _register, (origin_of(self.filename), "".join(linecache.getlines(self.filename)))
+        return _register, (self.origin, self.text)
 
 
 def _register(origin: str, text: str) -> str:

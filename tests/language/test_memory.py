@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from cube_magic import KernelFault
+from cube_magic import CompileError, KernelFault
 from tests.language.kernels import compiled, kernel_of, run
 
 GRID = np.arange(24, dtype=np.int32).reshape(4, 6)
@@ -182,3 +182,29 @@ def test_a_launch_works_after_a_misaligned_view(backend):
     with pytest.raises(IndexError, match="alignment"):
         run(body, dtype=np.float32, x=x, start=1)
     assert run(body, dtype=np.float32, x=x, start=4) == [22]
+
+
+def test_a_copy_between_arguments_that_overlap_is_refused(backend):
+    whole = np.arange(41, dtype=np.int32)
+    with pytest.raises(CompileError, match="`a` and `b`, may overlap"):
+        run("b[:] = a", a=whole[:-1], b=whole[1:])
+
+
+def test_a_copy_within_a_buffer_that_is_chosen_at_run_time(backend):
+    body = """
+        a, b = LocalArray(i64, 20), LocalArray(i64, 20)
+        a[:] = range(20)
+        (b if n else a)[1:] = a[:19]
+        out[0] = b[19]
+    """
+    assert run(body, n=1) == [18]
+    with pytest.raises(IndexError, match="may overlap"):
+        run(body, n=0)
+
+
+@pytest.mark.parametrize("shape", [(111620, 429509837, 384773), (2**62 + 1, 4, 1)])
+def test_a_shape_whose_product_wraps_is_a_fault(shape, backend):
+    whole = np.arange(100)
+    with pytest.raises(IndexError, match="cannot take the shape"):
+        run("x.reshape(a, b, c)[0, 0, 0] = -1", x=whole[:4], **dict(zip("abc", shape)))
+    assert whole[0] == 0

@@ -136,15 +136,16 @@ def test_a_warning_is_shown_once():
     k = load("""
         @cube
         def f(out):
-            if out[UNIT_POS] == 0:
-                sync_cube()
+            table = LocalArray(i32, 64)
+            table[out[UNIT_POS]] = 1
+            out[UNIT_POS] = table[0]
     """)
     with warnings.catch_warnings(record=True) as shown:
         warnings.simplefilter("always")
         for units in (32, 32, 64):
             k.f[1, units](ints(64))
     assert [warning.category for warning in shown] == [CompileWarning]
-    assert "sync_cube()" in str(shown[0].message)
+    assert "local memory" in str(shown[0].message)
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,6 @@ def test_columns_of_one_matrix_alias_only_where_they_meet(anywhere):
     assert (matrix == expected).all() and seen[0] == 7 - 103
 
 
-@pytest.mark.xfail(reason="the frontend does not set `reads_strides` yet")
 def test_a_kernel_that_reads_the_strides_gets_the_callers(anywhere):
     k, out = load("@cube\ndef k(x, out):\n    out[0] = x.strides[0] + x[1]").k, floats(1)
     k[1, 1](floats(4, 100)[:, 0], out)

@@ -18,7 +18,7 @@ EXCHANGE = """
     [
         ("pass", 0, None),
         ("pass", 1, "`sync_plane()` or `sync_cube()`"),
-        ("plane_sum(1)", 1, "`sync_plane()` or `sync_cube()`"),
+        ("_ = plane_sum(1)", 1, "`sync_plane()` or `sync_cube()`"),
         ("sync_plane()", 1, None),
         ("sync_plane()", 32, "`sync_cube()`"),
         ("fence()", 32, "`sync_cube()`"),

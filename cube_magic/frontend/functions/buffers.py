@@ -37,7 +37,7 @@ def shared_memory(t: Tracer, dtype: Any, shape: Any = (), align: Any = None, swi
             f"the kernel declares more than the limit of {MAX_SHARED_BUFFERS} shared buffers",
             "Each unrolled pass and each call of a helper declares its own. Declare one, with one more axis.",
         )
-    view = dense_view(t.value(ops.SHARED, type=Space.SHARED, attr=buffer), buffer.element, buffer.shape)
+    view = dense_view(t, t.value(ops.SHARED, type=Space.SHARED, attr=buffer), buffer.element, buffer.shape)
     return _swizzled(t, view, buffer) if static_integer(t, swizzle, "`swizzle`") else view
 
 
@@ -61,7 +61,7 @@ def local_array(t: Tracer, dtype: Any, shape: Any) -> View:
             f"local arrays need {total:,} B in each unit, over the limit of {MAX_LOCAL_BYTES:,} B",
             "Use shared memory, or a row of an array argument for each unit.",
         )
-    return dense_view(t.value(ops.LOCAL, type=Space.LOCAL, attr=buffer), buffer.element, buffer.shape)
+    return dense_view(t, t.value(ops.LOCAL, type=Space.LOCAL, attr=buffer), buffer.element, buffer.shape)
 
 
 def _buffer(t: Tracer, space: Space, dtype: Any, shape: Any) -> Buffer:

@@ -7,20 +7,19 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from cube_magic.frontend.arithmetic import ScalarFunction, by_lane
+from cube_magic.frontend.arithmetic import ScalarFunction, by_lane, is_numeric
 from cube_magic.frontend.calls import call
 from cube_magic.frontend.control import branch, choose
-from cube_magic.frontend.dependencies import MISSING
 from cube_magic.frontend.functions.maths import greatest, least
 from cube_magic.frontend.iteration import accumulate, as_stream
-from cube_magic.frontend.joins import Join, NumberCell, RawCell, assemble, cell_type
+from cube_magic.frontend.joins import Join, blank
 from cube_magic.frontend.numbers import truth
-from cube_magic.frontend.operators import compare, is_numeric
+from cube_magic.frontend.operators import compare
+from cube_magic.frontend.special_methods import is_true
 from cube_magic.frontend.tracer import Tracer, implements
 from cube_magic.frontend.values import describe
-from cube_magic.ir.nodes import Constant, Value
 from cube_magic.ir.records import Check, Fault
-from cube_magic.ir.types import Scalar
+from cube_magic.language.snapshot import MISSING
 
 
 @dataclass
@@ -49,13 +48,10 @@ def _best_of(t: Tracer, iterable: Any, entry: Callable[[Any], Any], better: Call
 
 
 def _blank(t: Tracer, model: Any, since: int) -> Any:
-    def zero(cell: NumberCell | RawCell) -> Value:
-        type = cell_type(t, cell)
-        if not isinstance(type, Scalar):
-            raise t.error(f"{describe(model)} cannot be searched for at run time", "Search for its position.")
-        return Constant(type, 0)
-
-    return assemble(Join(t, since, keep_literals=True).pattern([model], varying=True), zero)
+    zeros = blank(t, Join(t, since, keep_literals=True).pattern([model], varying=True))
+    if zeros is MISSING:
+        raise t.error(f"{describe(model)} cannot be searched for at run time", "Search for its position.")
+    return zeros
 
 
 def _extreme(python: Any, pick: ScalarFunction, beats: type[ast.cmpop]) -> None:
@@ -68,7 +64,7 @@ def _extreme(python: Any, pick: ScalarFunction, beats: type[ast.cmpop]) -> None:
             if key is None and is_numeric(best, new):
                 return by_lane(t, pick, best, new)
             ranks = (new, best) if key is None else (new[0], best[0])
-            return choose(t, truth(t, compare(t, beats, *ranks)), new, best)
+            return choose(t, is_true(t, compare(t, beats, *ranks)), new, best)
 
         if isinstance(first, set | frozenset) and not others:
             first = call(t, sorted, [first], {})

@@ -12,11 +12,18 @@ from typing import Any
 import numpy as np
 
 from cube_magic.frontend import arithmetic
-from cube_magic.frontend.arithmetic import ScalarFunction, by_lane, maximum, meet, minimum, on_floats
+from cube_magic.frontend.arithmetic import (
+    ScalarFunction,
+    by_lane,
+    is_numeric,
+    maximum,
+    meet,
+    minimum,
+    on_floats,
+)
 from cube_magic.frontend.control import choose
 from cube_magic.frontend.emitter import Emitter
-from cube_magic.frontend.host import call_python, in_python
-from cube_magic.frontend.inlining import inline, special_method
+from cube_magic.frontend.host import call_python
 from cube_magic.frontend.iteration import each
 from cube_magic.frontend.joins import chosen
 from cube_magic.frontend.known import not_known
@@ -28,9 +35,11 @@ from cube_magic.frontend.numbers import (
     operand,
     truth,
 )
-from cube_magic.frontend.operators import OPERATORS, apply, compare, is_numeric, is_true
+from cube_magic.frontend.operators import OPERATORS, apply, by_methods, compare
+from cube_magic.frontend.protocol import rule_for
+from cube_magic.frontend.special_methods import is_true, method_of
 from cube_magic.frontend.tracer import Tracer, implements
-from cube_magic.frontend.values import Fragment, Lanes, Number, is_static
+from cube_magic.frontend.values import Fragment, Number, is_static
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import Constant
 from cube_magic.ir.ops import OpDef
@@ -173,8 +182,8 @@ define(arithmetic.absolute, 1, np.abs)
 
 @implements(abs, on_constants=False)
 def absolute(t: Tracer, x: Any, /) -> Any:
-    method = special_method(t, x, "__abs__")
-    return inline(t, method, [x], {}) if method else by_lane(t, arithmetic.absolute, x)
+    method = method_of(t, x, "__abs__")
+    return method() if method else by_lane(t, arithmetic.absolute, x)
 
 
 for _syntax, (_python, _) in OPERATORS.items():
@@ -193,25 +202,35 @@ def power(t: Tracer, base: Any, exp: Any, mod: Any = None) -> Any:
         return apply(t, ast.Pow, base, exp)
     if not is_static((base, exp, mod)):
         raise not_known(t, (base, exp, mod), "each argument of a `pow` with a modulus")
-    return in_python(t, pow, base, exp, mod)
+    return call_python(t, pow, [base, exp, mod], {})
 
 
 @implements(divmod, on_constants=False)
-def divide_with_rest(t: Tracer, a: Any, b: Any, /) -> tuple[Any, Any]:
+def divide_with_rest(t: Tracer, a: Any, b: Any, /) -> Any:
+    if (
+        not is_numeric(a, b)
+        and (result := by_methods(t, "__divmod__", "__rdivmod__", a, b)) is not NotImplemented
+    ):
+        return result
     return apply(t, ast.FloorDiv, a, b), apply(t, ast.Mod, a, b)
+
+
+def _by_method(t: Tracer, name: str, on_numbers: ScalarFunction, x: Any) -> Any:
+    method = method_of(t, x, name)
+    return method() if method else by_lane(t, on_numbers, x, narrow=False)
 
 
 @implements(int)
 def to_int(t: Tracer, *args: Any, **kwargs: Any) -> Any:
     if len(args) == 1 and (isinstance(args[0], float) or not is_static(args)):
-        return by_lane(t, _to_integer, *args, narrow=False)
+        return _by_method(t, "__int__", _to_integer, *args)
     return call_python(t, int, list(args), kwargs)
 
 
 @implements(round)
 def round_(t: Tracer, number: Any, ndigits: Any = None) -> Any:
     if ndigits is None and (isinstance(number, float) or not is_static(number)):
-        return by_lane(t, _rounded_to_integer(ops.RINT), number, narrow=False)
+        return _by_method(t, "__round__", _rounded_to_integer(ops.RINT), number)
     if not is_static((number, ndigits)):
         raise t.error("`round` cannot take a number of digits at run time", "Write round(x * 100) / 100.")
     return call_python(t, round, [number, ndigits], {})
@@ -222,7 +241,9 @@ def _to_float(e: Emitter, x: Operand) -> Operand:
     return typing.number(value)
 
 
-define(_to_float, 1, float, narrow=False)
+@implements(float, on_constants=False)
+def to_float(t: Tracer, x: Any, /) -> Any:
+    return _by_method(t, "__float__", _to_float, x)
 
 
 @implements(NAMES["select"])
@@ -234,7 +255,7 @@ def select(t: Tracer, cond: Any, a: Any, b: Any) -> Any:
             return chosen(t, holds, a, b, keep_literals=t.on_trial)
         return choose(t, holds, a, b)
 
-    if isinstance(cond, Lanes | Fragment) or isinstance(a, Fragment) != isinstance(b, Fragment):
+    if rule_for(cond, "by_element") or isinstance(a, Fragment) != isinstance(b, Fragment):
         return by_lane(t, either, cond, a, b, narrow=False)
     return either(t, cond, a, b)
 

@@ -6,7 +6,8 @@ from typing import Any
 
 from cube_magic.frontend.arithmetic import by_lane, maximum, minimum
 from cube_magic.frontend.emitter import Emitter
-from cube_magic.frontend.numbers import Operand, alone, convert, integer, truth
+from cube_magic.frontend.numbers import Operand, alone, convert, integer
+from cube_magic.frontend.special_methods import is_true
 from cube_magic.frontend.tracer import Tracer, implements
 from cube_magic.frontend.unsupported import REDUCE_BY_ROW
 from cube_magic.frontend.values import Fragment, Number, is_static
@@ -90,7 +91,7 @@ for _kind in (ops.PLANE_SHUFFLE, ops.PLANE_SHUFFLE_XOR, ops.PLANE_SHUFFLE_UP, op
 def _vote(kind: OpDef, result: Scalar) -> None:
     @implements(NAMES[kind.name])
     def vote(t: Tracer, condition: Any) -> Number:
-        return Number(t.value(kind, truth(t, condition), type=result), result)
+        return Number(t.value(kind, is_true(t, condition), type=result), result)
 
 
 _vote(ops.PLANE_ALL, BOOL)

@@ -3,27 +3,49 @@
 from __future__ import annotations
 
 import ast
-import dataclasses
 import functools
+import itertools
 import math
 import operator
+import typing
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
+from cube_magic.frontend.access import fetch
+from cube_magic.frontend.attributes import locate_attribute
 from cube_magic.frontend.calls import call
+from cube_magic.frontend.containers import as_dict
 from cube_magic.frontend.functions.maths import least
-from cube_magic.frontend.host import in_python
-from cube_magic.frontend.inlining import inline, special_method
-from cube_magic.frontend.iteration import Unrolled, accumulate, as_indexed, each, has_known_length, search
-from cube_magic.frontend.known import not_known, static_integer
+from cube_magic.frontend.host import by_python, call_python, in_python
+from cube_magic.frontend.iteration import (
+    Unrolled,
+    accumulate,
+    as_indexed,
+    each,
+    evaluated,
+    has_known_length,
+    is_unrolled,
+    search,
+)
+from cube_magic.frontend.known import not_known, static_integer, static_key
 from cube_magic.frontend.numbers import boolean, integer, known_integer
-from cube_magic.frontend.operators import apply, is_true
+from cube_magic.frontend.operators import apply
+from cube_magic.frontend.origins import is_users_class
+from cube_magic.frontend.protocol import rule, rule_for
+from cube_magic.frontend.special_methods import is_true, method_of
 from cube_magic.frontend.tracer import Tracer, implements
-from cube_magic.frontend.values import Indexed, Lanes, Number, Range, RunTime, View, describe, is_static
+from cube_magic.frontend.values import (
+    Generator,
+    Indexed,
+    Lanes,
+    Number,
+    Range,
+    RunTime,
+    describe,
+    is_static,
+)
 from cube_magic.ir.nodes import FALSE, TRUE
 from cube_magic.language.intrinsics import NAMES
-from cube_magic.language.types import Array, Tensor, Vector
 
 
 def _bounds(t: Tracer, name: str, arguments: tuple[Any, ...]) -> list[Any]:
@@ -50,45 +72,68 @@ def unroll(t: Tracer, *bounds: Any) -> Unrolled:
 
 @implements(len)
 def length(t: Tracer, sequence: Any, /) -> Any:
-    if isinstance(sequence, Lanes):
-        return len(sequence.lanes)
-    if isinstance(sequence, Range | Indexed) or (isinstance(sequence, View) and sequence.shape):
-        return as_indexed(t, sequence).length
-    if isinstance(sequence, RunTime):
-        raise t.error(f"{describe(sequence)} has no length")
-    if method := special_method(t, sequence, "__len__"):
-        return inline(t, method, [sequence], {})
-    return in_python(t, len, sequence.counts if isinstance(sequence, Unrolled) else sequence)
+    if type(sequence) not in (tuple, list, dict, Unrolled) and is_static(sequence):
+        return by_python(t, len, sequence)
+    if method := method_of(t, sequence, "__len__"):
+        return method()
+    raise t.error(f"{describe(sequence)} has no length")
+
+
+def _by_item(
+    t: Tracer, sequences: Sequence[Any], make: Callable[[Any, tuple[Any, ...]], Any], unrolled: bool = False
+) -> Any:
+    """An iterator of `make(position, row)`, where a row has an item of each sequence."""
+    if all(map(has_known_length, sequences)) and (
+        unrolled or any(map(is_unrolled, sequences)) or not sequences
+    ):
+        # The shortest ends it, however long a buffer or a range beside it is.
+        def start() -> Iterator[Any]:
+            columns = [each(t, x) if is_unrolled(x) else _by_position(as_indexed(t, x)) for x in sequences]
+            return itertools.starmap(make, enumerate(zip(*columns)))
+
+        return Generator(t.tick(), start)
+    members = [as_indexed(t, sequence) for sequence in sequences]
+    shortest = functools.reduce(lambda a, b: least(t, a, b), [member.length for member in members])
+    return Indexed(t.tick(), shortest, lambda k: make(k, tuple(member.item(k) for member in members)))
+
+
+def _by_position(sequence: Indexed) -> Iterator[Any]:
+    return map(sequence.item, range(sequence.length))
 
 
 @implements(zip)
 def zip_(t: Tracer, *sequences: Any, strict: Any = False) -> Any:
-    members = [as_indexed(t, sequence) for sequence in sequences]
-    lengths = [member.length for member in members] or [0]
-    if strict and not (is_static(lengths) and len(set(lengths)) == 1):
-        raise t.error("`strict=True` needs lengths that are equal, and known at compile time")
-    shortest = functools.reduce(lambda a, b: least(t, a, b), lengths)
-    unrolled = isinstance(shortest, int) and any(member.unrolled for member in members)
-    return Indexed(shortest, lambda k: tuple(member.item(k) for member in members), unrolled, t.tick())
+    if strict:
+        sequences = tuple(evaluated(t, x) for x in sequences)
+        lengths = [length(t, x) if has_known_length(x) else None for x in sequences]
+        if None in lengths or len(set(lengths)) > 1:
+            raise t.error("`strict=True` needs lengths that are equal, and known at compile time")
+    return _by_item(t, sequences, lambda k, row: row)
 
 
 @implements(enumerate)
 def enumerate_(t: Tracer, iterable: Any, start: Any = 0) -> Any:
-    source, first = as_indexed(t, iterable), integer(t, start, "`start`")
-    return Indexed(
-        source.length, lambda k: (apply(t, ast.Add, k, first), source.item(k)), source.unrolled, t.tick()
-    )
+    first = integer(t, start, "`start`")
+    return _by_item(t, [iterable], lambda k, row: (apply(t, ast.Add, k, first), *row))
+
+
+@implements(map)
+def map_(t: Tracer, function: Any, first: Any, /, *others: Any) -> Any:
+    return _by_item(t, [first, *others], lambda k, row: call(t, function, list(row), {}), unrolled=True)
 
 
 @implements(reversed)
 def reversed_(t: Tracer, sequence: Any, /) -> Any:
     if isinstance(sequence, range):
         return sequence[::-1]
+    if is_unrolled(sequence) and type(sequence) not in (tuple, list, dict, Unrolled):
+        if is_static(sequence):
+            return by_python(t, reversed, sequence)
+        method_of(t, sequence, "__reversed__")  # The user's own is refused.
     source = as_indexed(t, sequence)
     last = apply(t, ast.Sub, source.length, 1)
-    return Indexed(
-        source.length, lambda k: source.item(apply(t, ast.Sub, last, k)), source.unrolled, t.tick()
-    )
+    backwards = Indexed(t.tick(), source.length, lambda k: source.item(apply(t, ast.Sub, last, k)))
+    return Generator(t.tick(), lambda: _by_position(backwards)) if is_unrolled(sequence) else backwards
 
 
 @implements(tuple)
@@ -103,28 +148,48 @@ def list_(t: Tracer, iterable: Any = (), /) -> Any:
 
 @implements(dict, on_constants=False)
 def dict_(t: Tracer, items: Any = (), /, **more: Any) -> Any:
-    return t.own(in_python(t, dict, items if isinstance(items, dict) else list(each(t, items)), **more))
-
-
-@implements(dataclasses.replace, on_constants=False)
-def replace(t: Tracer, record: Any, /, **changes: Any) -> Any:
-    if isinstance(record, RunTime):
-        raise t.error(f"`replace` takes a dataclass, not {describe(record)}")
-    return in_python(t, dataclasses.replace, record, **changes)
+    return t.own(as_dict(t, items) | more)
 
 
 @implements(isinstance, on_constants=False)
 def is_instance(t: Tracer, value: Any, kinds: Any, /) -> Any:
     """A run-time number passes for the Python and NumPy numbers of its kind, and a buffer for an array."""
-    stand_ins = [type(value)]
-    if isinstance(value, Number):
-        stand_ins = [float if value.type.is_float else int if value.type.is_integer else bool]
-        stand_ins += [] if value.literal else [t.stored_as(value.type).dtype.type]
-    elif isinstance(value, View):
-        stand_ins = [np.ndarray, Tensor, *([Array] if len(value.shape) == 1 else [])]
-    elif isinstance(value, Lanes | Range):
-        stand_ins = [Vector if isinstance(value, Lanes) else range]
-    return any(in_python(t, issubclass, stand_in, kinds) for stand_in in stand_ins)
+    stand_ins = found(t, value) if (found := rule_for(value, "stand_ins")) else [type(value)]
+    if any(by_python(t, issubclass, stand_in, kinds) for stand_in in stand_ins):
+        return True
+    for kind in _classes_in(kinds) if isinstance(value, Number) else ():
+        if is_users_class(kind) and issubclass(kind, stand_ins[0]):
+            raise t.error(
+                f"a run-time number does not know whether it was a `{kind.__name__}`", "Compare it with `==`."
+            )
+    return False
+
+
+def _classes_in(kinds: Any) -> Iterator[type]:
+    if isinstance(kinds, type):
+        yield kinds
+    else:
+        for kind in kinds if isinstance(kinds, tuple) else typing.get_args(kinds):
+            yield from _classes_in(kind)
+
+
+@rule(Number, "stand_ins")
+def _number_stands_for(t: Tracer, number: Number) -> list[type]:
+    python = float if number.type.is_float else int if number.type.is_integer else bool
+    return [python] if number.literal else [python, t.stored_as(number.type).dtype.type]
+
+
+@implements(type, on_constants=False)
+def type_(t: Tracer, value: Any, /) -> type:
+    if isinstance(value, RunTime):
+        raise t.error(f"{describe(value)} has no class", "Write x.dtype, or isinstance(x, ...).")
+    return type(value)
+
+
+@implements(getattr, on_constants=False)
+def get_attribute(t: Tracer, owner: Any, name: Any, /) -> Any:
+    static_key(t, name)
+    return t.objects.read_whole(fetch(t, locate_attribute(t, owner, name)))
 
 
 @implements(sorted, on_constants=False)
@@ -134,16 +199,8 @@ def sorted_(t: Tracer, iterable: Any, /, *, key: Any = None, reverse: Any = Fals
     if not is_static((keys, reverse)):
         hint = "To sort at run time, write the exchanges: a, b = min(a, b), max(a, b)."
         raise not_known(t, (keys, reverse), "the order of `sorted`", hint)
-    order = in_python(t, sorted, range(len(items)), key=keys.__getitem__, reverse=reverse)
+    order = call_python(t, sorted, [range(len(items))], {"key": keys.__getitem__, "reverse": reverse})
     return t.own([items[k] for k in order])
-
-
-@implements(map)
-def map_(t: Tracer, function: Any, first: Any, /, *others: Any) -> Any:
-    rows = zip_(t, first, *others)
-    if isinstance(rows.length, int):
-        return tuple(call(t, function, list(row), {}) for row in each(t, rows))
-    return Indexed(rows.length, lambda k: call(t, function, list(rows.item(k)), {}), False, t.tick())
 
 
 @implements(functools.partial, on_constants=False)
