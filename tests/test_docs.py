@@ -7,7 +7,7 @@ import pytest
 
 import cube_magic
 from cube_magic import kernels
-from cube_magic.frontend import limits
+from cube_magic.frontend.trace import limits
 from tests.conftest import has_gpu
 from tests.support import load
 

@@ -11,15 +11,19 @@ from typing import Any
 import numpy as np
 
 from cube_magic.diagnostics import CompileError, Diagnostic
-from cube_magic.frontend import fragment_memory, records, statements, vectors, view_rules  # noqa: F401  (they register rules)
-from cube_magic.frontend.control import leave_kernel
-from cube_magic.frontend.emitter import Checks
-from cube_magic.frontend.inlining import depend_on, run_body
-from cube_magic.frontend.names import bind
-from cube_magic.frontend.scope import Frame, Scope, locals_of
-from cube_magic.frontend.tracer import Left, Tracer
-from cube_magic.frontend.values import Number, describe
-from cube_magic.frontend.views import argument_view
+from cube_magic.frontend.matrix import fragment_memory  # noqa: F401  (for its rules)
+from cube_magic.frontend.memory import buffers  # noqa: F401  (for its rules)
+from cube_magic.frontend.memory.views import argument_view
+from cube_magic.frontend.numbers import vectors  # noqa: F401  (for its rules)
+from cube_magic.frontend.python import records  # noqa: F401  (for its rules)
+from cube_magic.frontend.syntax import statements  # noqa: F401  (for its rules)
+from cube_magic.frontend.trace.control import leave_kernel
+from cube_magic.frontend.trace.emitter import Checks
+from cube_magic.frontend.trace.inlining import depend_on, run_body
+from cube_magic.frontend.trace.scope import Frame, Scope, locals_of
+from cube_magic.frontend.trace.tracer import Left, Tracer
+from cube_magic.frontend.trace.values import Number, describe
+from cube_magic.frontend.trace.variables import bind
 from cube_magic.ir import ops
 from cube_magic.ir.memory import ArrayParam, Param
 from cube_magic.ir.nodes import Kernel

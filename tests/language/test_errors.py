@@ -227,9 +227,9 @@ def test_a_function_with_no_source():
 @pytest.mark.parametrize("name", PAST_THE_LIMITS)
 def test_past_a_limit(name, monkeypatch):
     # benchmarks/refusals.py goes the whole way.
-    for limit in ("emitter.MAX_STEPS", "inlining.MAX_STEPS"):
+    for limit in ("trace.emitter.MAX_STEPS", "trace.inlining.MAX_STEPS"):
         monkeypatch.setattr(f"cube_magic.frontend.{limit}", 50_000)
-    monkeypatch.setattr("cube_magic.frontend.emitter.MAX_OPS", 8_000)
+    monkeypatch.setattr("cube_magic.frontend.trace.emitter.MAX_OPS", 8_000)
     body, limit = PAST_THE_LIMITS[name]
     assert limit in str(error_of(body))
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cube_magic.frontend.operators import apply
-from cube_magic.frontend.protocol import rule
-from cube_magic.frontend.text import printed
-from cube_magic.frontend.tracer import implements
-from cube_magic.frontend.values import RunTime
+from cube_magic.frontend.python.operators import apply
+from cube_magic.frontend.python.text import printed
+from cube_magic.frontend.trace.protocol import rule
+from cube_magic.frontend.trace.tracer import implements
+from cube_magic.frontend.trace.values import RunTime
 from tests.language.kernels import error_of, kernel_of
 
 

@@ -1,0 +1,1 @@
+"""What the tensor cores and the copy engine take."""

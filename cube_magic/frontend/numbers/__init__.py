@@ -1,0 +1,1 @@
+"""Numbers and vectors: their types and their arithmetic."""

@@ -1,0 +1,1 @@
+"""A rule for each kind of expression and statement."""

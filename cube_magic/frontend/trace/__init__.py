@@ -1,0 +1,1 @@
+"""Running a function once: values, variables, control flow, and where paths meet."""
