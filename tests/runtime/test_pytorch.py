@@ -310,7 +310,7 @@ def test_functionalization_is_refused_and_takes_a_custom_op(scale):
 
 
 COMPILED = """
-import sys
+import importlib.util, sys
 import numpy as np
 from cube_magic import *
 from cube_magic import kernels
@@ -337,6 +337,12 @@ def f(x):
         kernel[1, 4](x, y)
     tuned[lambda c: 4 // c.cube_dim](y + 1, z)
     return kernels.sum(z) + 1
+
+# CuPy has a lazy module, on which Dynamo fails if it is led to read `sys.modules`.
+spec = importlib.util.find_spec("mailbox")
+spec.loader = importlib.util.LazyLoader(spec.loader)
+sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(sys.modules[spec.name])
 
 print(*(int(f(torch.full((4,), n, device=sys.argv[1]))) for n in (1.0, 2.0)), on_host[0])
 """

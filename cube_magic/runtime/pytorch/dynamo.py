@@ -2,7 +2,7 @@
 
 Dynamo inlines calls, and has a hook by which it compiles each new frame that holds a tensor. An entry point is
 marked against the first. Against the second it begins by asking `is_active`, where tracing stops, and then calls
-itself `outside`. The frames here hold no tensor, so none is traced.
+itself `outside`. The frames here hold no tensor, so none is traced: Dynamo can fail on reading `sys.modules`.
 """
 
 from __future__ import annotations
