@@ -171,6 +171,27 @@ def test_a_lane_that_spun_for_long_still_joins_a_matrix_product():
     assert (out == x @ x).all()
 
 
+@pytest.mark.parametrize(("cubes", "waiting"), [(6, 6), (200, 2)])
+def test_cubes_may_wait_for_more_cubes_than_there_are_threads(cubes, waiting, monkeypatch):
+    monkeypatch.setenv("CUBE_CPU_THREADS", "1")
+    kernel = load("""
+        @cube
+        def kernel(arrived: Array[i32], parts: Array[i32], out: Array[i32]):
+            if CUBE_POS < len(parts):
+                if UNIT_POS == 0:
+                    parts[CUBE_POS] = CUBE_POS + 1
+                    fence()
+                    atomic_add(arrived[0], 1)
+                    while atomic_load(arrived[0]) < len(parts):
+                        pass
+                sync_cube()
+                out[CUBE_POS] = sum(parts)
+    """).kernel
+    parts, out = np.zeros((2, waiting), np.int32)
+    kernel[cubes, 64](np.zeros(1, np.int32), parts, out)
+    assert (out == waiting * (waiting + 1) // 2).all()
+
+
 @pytest.mark.parametrize("threads", [1, 2, 5])
 def test_a_cube_waits_for_the_one_that_started_before_it(threads, monkeypatch):
     monkeypatch.setenv("CUBE_CPU_THREADS", str(threads))

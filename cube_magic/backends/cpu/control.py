@@ -251,7 +251,9 @@ class Control:
         if loop in schedule.waits.spinning:
             made = f.intrinsic("umin", f.op("add", f.get(passes), 1), _PATIENCE)
             f.set(passes, made)
-            schedule.let_others_run(f.select(f.compare("eq", made, _PATIENCE), e.mask, schedule.lanes))
+            with f.when(for_long := f.compare("eq", made, _PATIENCE)):
+                schedule.set(Word.SPINNING)
+            schedule.let_others_run(f.select(for_long, e.mask, schedule.lanes))
             self._drop_split_lanes(loop)
         elif loop in schedule.waits.striding:
             made = f.op("add", f.get(passes), 1)

@@ -21,7 +21,9 @@ class Word(IntEnum):
     """Places in the header. All start as 0 but for the counts."""
 
     NEXT_CUBE = 0
-    """The first cube that no worker has taken. Workers write it often, so it has a cache line to itself."""
+    """The first cube that no worker has taken. Workers write it often, so it is far from what they read."""
+    SPINNING = 1
+    """Set while some unit spins for long. The host clears it, to see whether that still holds."""
     INTERRUPTED = 8
     """Set by the host, with LEAVE, to end the launch soon."""
     LEAVE = 9

@@ -94,6 +94,11 @@ class Schedule:
     def is_set(self, flag: Word) -> Reg:
         return self.f.compare("ne", self.f.load(INT64, word(self.f, self.launch, flag), volatile=True), 0)
 
+    def set(self, flag: Word) -> None:
+        """Looking first leaves the cache line shared between the workers."""
+        with self.f.when(self.f.op("xor", self.is_set(flag), 1)):
+            self.f.store(constant(INT64, 1), word(self.f, self.launch, flag), volatile=True)
+
     def _open_cubes(self) -> None:
         """Cubes are taken in order and run to their end, so one that has started never waits for a worker."""
         f = self.f

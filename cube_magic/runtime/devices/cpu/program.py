@@ -11,7 +11,7 @@ import numpy as np
 from cube_magic import printing
 from cube_magic.backends.cpu.launch import ARENA_SLACK, Word
 from cube_magic.backends.cpu.llvm import CACHE_LINE
-from cube_magic.backends.cpu.pacing import work
+from cube_magic.backends.cpu.pacing import may_spin, work
 from cube_magic.float_mode import in_default_mode
 from cube_magic.ir import records
 from cube_magic.ir.arguments import ArgumentLayout, Role
@@ -26,6 +26,9 @@ _WORTH_A_THREAD = 50_000
 _TOO_LONG_FOR_THE_CALLER = 10_000_000
 _TURNS_PER_WORKER = 32
 """More turns even out the load; fewer keep each worker on neighbouring memory."""
+_STALLS_BEFORE_MORE_WORKERS = 2
+_MOST_WORKERS = 512
+"""As many cubes as the checker runs at once, so a launch in which it finds no deadlock has none here."""
 _POISON = np.uint64(0xFFF7_FFF7_FFF7_FFF7)
 """What an arena starts as, as in the simulator: NaNs of every float type. Frames need none, since the code
 zeroes a local array and reads nothing else there before it has written it."""
@@ -53,6 +56,7 @@ class NativeProgram:
         self.layout = ArgumentLayout.of(kernel)
         self.packer = self.layout.packer
         self.prints = any(field.role is Role.PRINT_LOG for field in self.layout.fields)
+        self.spins = any(map(may_spin, kernel.walk()))
         self.frames_at = ARENA_SLACK + _rounded(kernel.arena_size) + ARENA_SLACK
         self.worker_bytes = self.frames_at + _rounded(self.library.frame_bytes) + ARENA_SLACK
         self._work = work(kernel.body) * math.ceil(kernel.units / kernel.plane_dim)
@@ -79,10 +83,11 @@ class _Launch:
         self._record = Word.ARGUMENTS + program.packer.size // 8
         claim = self._record + records.FAULT_WORDS
         self._block = block = _Memory(8 * (claim + 1))
-        self._private = _Memory(threads * program.worker_bytes, np.empty)
+        self._jobs: list[Job] = []
+        self._taken = self._stalls = 0
         self._log = np.zeros(records.PRINT_LOG_WORDS, np.uint64) if program.prints else None
         cubes = math.prod(cube_count)
-        at_once = max(1, cubes // (threads * _TURNS_PER_WORKER))
+        at_once = 1 if program.spins else max(1, cubes // (threads * _TURNS_PER_WORKER))
         block.words[Word.CUBES : Word.COUNT_Z + 1] = cubes, at_once, *cube_count
         reports = {
             Role.FAULT_RECORD: block.address + 8 * self._record,
@@ -94,31 +99,42 @@ class _Launch:
             block.words.data, 8 * Word.ARGUMENTS, *arguments.numbers(program.layout, reports)
         )
 
-    def _work(self, worker: int) -> None:
+    def _work(self, private: _Memory) -> None:
         program = self._program
-        first = worker * program.worker_bytes
         if program.kernel.arena_size:
-            self._private.words[first // 8 : (first + program.frames_at) // 8] = _POISON
-        start = self._private.address + first
-        program.library.run(self._block.address, start + ARENA_SLACK, start + program.frames_at)
+            private.words[: program.frames_at // 8] = _POISON
+        arena, frames = private.address + ARENA_SLACK, private.address + program.frames_at
+        program.library.run(self._block.address, arena, frames)
 
     def run(self, *, caller_helps: bool) -> None:
         """The caller notices no signal while it runs native code, so it only helps with what ends soon."""
-        started = []
         try:
-            for worker in range(caller_helps, self._threads):
-                job = Job(partial(self._work, worker), self._program.library.stack_bytes)
-                job.start()
-                started.append(job)
+            self._start(self._threads - caller_helps)
             if caller_helps:
-                self._work(0)
-            for job in started:
-                job.wait()
+                self._work(_Memory(self._program.worker_bytes, np.empty))
+            for job in self._jobs:
+                job.wait(self._start_more_if_stalled)
         except BaseException:
             self._block.words[[Word.INTERRUPTED, Word.LEAVE]] = 1
-            for job in started:
+            for job in self._jobs:
                 job.wait()
             raise
+
+    def _start(self, workers: int) -> None:
+        for _ in range(workers):
+            private = _Memory(self._program.worker_bytes, np.empty)
+            job = Job(partial(self._work, private), self._program.library.stack_bytes)
+            job.start()
+            self._jobs.append(job)
+
+    def _start_more_if_stalled(self) -> None:
+        """Cubes that spin may be waiting for one that has no worker yet, as at a barrier for the whole grid."""
+        words, workers = self._block.words, len(self._jobs)
+        taken = int(words[Word.NEXT_CUBE])
+        self._stalls = self._stalls + 1 if words[Word.SPINNING] and taken == self._taken else 0
+        words[Word.SPINNING], self._taken = 0, taken
+        if self._stalls >= _STALLS_BEFORE_MORE_WORKERS:
+            self._start(min(workers, _MOST_WORKERS - workers, int(words[Word.CUBES]) - taken))
 
     def print(self) -> None:
         if self._log is not None:

@@ -62,9 +62,9 @@ class Job:
             _idle[self._stack].append(inbox)
             self._running.release()
 
-    def wait(self) -> None:
+    def wait(self, meanwhile: Callable[[], None] = lambda: None) -> None:
         while self._work is not None and not self._running.acquire(timeout=_WAKE_EVERY):
-            pass
+            meanwhile()
 
 
 def _new_worker(stack: int) -> SimpleQueue[Job]:
