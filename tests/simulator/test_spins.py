@@ -67,6 +67,7 @@ IN_THE_WAY = {
             atomic_store(g[0], 0)
             while atomic_exchange(g[0], 1) == 1: pass
         atomic_add(g[1], 1)
+        fence()
         out[0] += 1
         atomic_store(g[0], 0)""",
     "all give way at once": """
