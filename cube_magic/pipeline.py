@@ -155,8 +155,8 @@ def _translate(
     require_hopper(kernel, spec.target)
     observe("frontend", kernel)
     _run(promote_slots, kernel, observe)
-    review(kernel)
     _run(commit_before_waits, kernel, observe)
+    review(kernel)
     _run(separate_lives, kernel, observe)
     return kernel, warnings, dependencies
 

@@ -1,5 +1,5 @@
-"""Which `free()`s get a barrier. All start with one, since two may help only together; then each that saves
-nothing is dropped.
+"""Which `free()`s get a barrier, to save bytes. All start with one, since two may help only together; then each
+that saves nothing is dropped.
 """
 
 from __future__ import annotations

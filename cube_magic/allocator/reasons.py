@@ -167,7 +167,8 @@ class _Pair:
         return Reason("barrier", message, (early, *barriers, late))
 
     def _barrier(self, op: Op) -> str:
-        return f"the barrier {'added at the `free()` ' if op in self.added else ''}on {place(op.span)}"
+        origin = "added at the `free()` " if op in self.added else "added " if op.attr else ""
+        return f"the barrier {origin}on {place(op.span)}"
 
     def _has(self, sets: dict[Op, int], op: Op, buffer: Buffer) -> bool:
         return bool(sets.get(op, 0) & self.timeline.bit[buffer])

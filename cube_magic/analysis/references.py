@@ -13,6 +13,8 @@ from cube_magic.ir.types import Space
 
 Referent = Buffer | ArrayParam | Table
 Referents = dict[Value, tuple[Referent, ...]]
+Storage = Referent | int
+"""A referent, or the number of some arguments that may overlap."""
 
 # What an op does to the memory behind its first operand.
 WRITES = frozenset(kind for kind in ops.ACCESSES if ops.Effect.WRITE in kind.effects) | {ops.COPY_ASYNC}
@@ -59,6 +61,11 @@ def written_arrays(kernel: Kernel) -> frozenset[ArrayParam]:
     candidates = referents(kernel)
     written = (r for op in kernel.walk() if (reference := written_by(op)) for r in candidates[reference])
     return frozenset(referent for referent in written if isinstance(referent, ArrayParam))
+
+
+def storage_of(referent: Referent) -> Storage:
+    overlap = referent.overlap if isinstance(referent, ArrayParam) else None
+    return referent if overlap is None else overlap
 
 
 def read_by(op: Op) -> Value | None:

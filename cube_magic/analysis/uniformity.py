@@ -19,10 +19,9 @@ from functools import cached_property
 from cube_magic.analysis.copies import in_flight
 from cube_magic.analysis.divergence import Divergence
 from cube_magic.analysis.flow import EVERYTHING, Flow, cube_flow
-from cube_magic.analysis.references import Referent, referents, written_by
+from cube_magic.analysis.references import Referent, Storage, referents, storage_of, written_by
 from cube_magic.ir import ops
 from cube_magic.ir.hopper import GROUP
-from cube_magic.ir.memory import ArrayParam
 from cube_magic.ir.nodes import Kernel, Op, Value
 from cube_magic.ir.types import Space
 
@@ -87,21 +86,22 @@ class Uniformity:
     @cached_property
     def planes(self) -> Divergence:
         """How the units of one plane may differ."""
-        plane = Divergence(self.kernel, self.referents, self._racing, plane=True)
-        while self._find_racing_shared_loads(plane):
-            plane = Divergence(self.kernel, self.referents, self._racing, plane=True)
-        return plane
+        return self._settled(plane=True)
 
     @cached_property
     def groups(self) -> Divergence:
         """How those of one group of four planes may."""
-        racing = {*self._racing, *self._loads[Space.SHARED]}
-        return Divergence(self.kernel, self.referents, racing, plane=False, units=GROUP)
+        return self._settled(plane=False, units=GROUP)
+
+    def _settled(self, *, plane: bool, units: int = 0) -> Divergence:
+        while True:
+            divergence = Divergence(self.kernel, self.referents, self._racing, plane=plane, units=units)
+            if not self._find_racing_shared_loads(divergence):
+                return divergence
 
     def _racing_global_loads(self) -> set[Op]:
-        def storage(op: Op) -> set[Referent | int]:
-            arrays = self.referents[written_by(op) or op.operands[0]]
-            return {a.overlap if isinstance(a, ArrayParam) and a.overlap is not None else a for a in arrays}
+        def storage(op: Op) -> set[Storage]:
+            return set(map(storage_of, self.referents[written_by(op) or op.operands[0]]))
 
         written = {memory for op in self._writes[Space.GLOBAL] for memory in storage(op)}
         return {load for load in self._loads[Space.GLOBAL] if not written.isdisjoint(storage(load))}

@@ -284,8 +284,8 @@ SET_REGISTERS = OpDef("set_registers", effects=Effect.SYNC, convergent=True)
 # (tile, `array`, barrier, *corner). Outside the array it copies zeros. It arrives once it has landed, or at once
 # if the tile's guard is false.
 TILE_LOAD = OpDef("tile_load", effects=Effect.READ | Effect.WRITE | Effect.SYNC, partial=True)
-# (tile, `array`, *corner). It joins the unit's next group of copies, whose wait ends its reading. It writes
-# inside the array only, at some time before the launch ends.
+# (tile, `array`, *corner). It joins the unit's next group of copies, whose wait completes it, though not
+# as another `tile_store` sees it. It writes inside the array only.
 TILE_STORE = OpDef("tile_store", effects=Effect.READ | Effect.WRITE | Effect.SYNC, partial=True)
 # (tile B, tile A or its u32 words as for `mma`, C or nothing) -> A @ B + C, by a group. The attribute has B's Tile,
 # then A's if any. A plane holds 16 of the 64 rows: a unit's pairs of the upper 8, then those of the lower. Until

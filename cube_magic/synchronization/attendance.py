@@ -30,6 +30,8 @@ def check_attendance(kernel: Kernel, *, at_run_time: bool) -> None:
     if any(doubts.values()):
         _refuse_absences(uniformity, doubts)
     if at_run_time:
+        if ops.NAMED_SYNC in kinds:
+            _refuse_doubts(uniformity, doubts)
         patches = Patches(kernel)
         has_plane_ops = not kinds.isdisjoint(ops.PLANE_OPS | WHOLE_PLANE.kinds | GROUP.kinds)
         _add_tests(patches, uniformity, doubts, has_plane_ops)
@@ -46,11 +48,23 @@ def _refuse_absences(uniformity: Uniformity, doubts: _Doubts) -> None:
                 raise CompileError(op.span, f"{message}: {why_divergent(uniformity, branch)}", team.cure)
 
 
+def _refuse_doubts(uniformity: Uniformity, doubts: _Doubts) -> None:
+    """Units that fail a test return, and on a GPU a named barrier would wait for them for ever."""
+    for team, branches in doubts.items():
+        for op, branch in branches.items():
+            raise CompileError(
+                op.span,
+                f"{team.demand(op)}, and in a kernel with `sync_named` that must be proved, but "
+                f"{why_divergent(uniformity, branch)}",
+                f"{team.cure} If the condition is the same in every unit, say so with `uniform(...)`.",
+            )
+
+
 def _add_tests(patches: Patches, uniformity: Uniformity, doubts: _Doubts, has_plane_ops: bool) -> None:
     cube, plane, whole_plane, group = (_faults(patches.kernel, team, doubts[team]) for team in TEAMS)
-    if has_plane_ops:
+    if has_plane_ops and cube:
         split = {op: message for op, message in cube.items() if not uniformity.is_proved_in_plane(op)}
-        count_at_barriers(patches, split, uniformity)
+        count_at_barriers(patches, split, uniformity.planes)
     count_whole_planes(patches, whole_plane | group)
     for call, team, faults in (RollCall, CUBE, cube), (RollCall, PLANE, plane), (GroupRollCall, GROUP, group):
         if faults:

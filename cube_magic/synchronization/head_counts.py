@@ -14,8 +14,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from cube_magic.allocator.wording import place
-from cube_magic.analysis.divergence import Rejoin
-from cube_magic.analysis.uniformity import Uniformity
+from cube_magic.analysis.divergence import Divergence, Rejoin
 from cube_magic.diagnostics import CompileError
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import Constant, Op, Value
@@ -30,12 +29,12 @@ def count_whole_planes(patches: Patches, faults: Mapping[Op, str]) -> None:
         code.leave_if(code.value(ops.NE, _count(code), Constant(I32, patches.kernel.plane_dim)), message)
 
 
-def count_at_barriers(patches: Patches, faults: Mapping[Op, str], uniformity: Uniformity) -> None:
+def count_at_barriers(patches: Patches, faults: Mapping[Op, str], planes: Divergence) -> None:
     by_scope: defaultdict[Rejoin, list[Op]] = defaultdict(list)
     for barrier in faults:
-        by_scope[uniformity.planes.scope_of(barrier)].append(barrier)
+        by_scope[planes.scope_of(barrier)].append(barrier)
     for scope, barriers in by_scope.items():
-        expected = _Census(patches, scope, barriers).expected
+        expected = _Census(patches, planes, scope, barriers).expected
         for barrier in barriers:
             code = patches.above(barrier)
             code.leave_if(code.value(ops.NE, _count(code), code.get(expected)), faults[barrier])
@@ -49,8 +48,9 @@ def _count(code: Code, only: Value | None = None) -> Value:
 class _Census:
     """Keeps `expected` right on every way from the start of a scope to its barriers."""
 
-    def __init__(self, patches: Patches, scope: Rejoin, barriers: Sequence[Op]) -> None:
+    def __init__(self, patches: Patches, planes: Divergence, scope: Rejoin, barriers: Sequence[Op]) -> None:
         self._patches = patches
+        self._planes = planes
         self._barriers = barriers
         self.expected = patches.variable(I32, "lanes")
         code = patches.entering(scope)
@@ -79,10 +79,13 @@ class _Census:
         for number, (region, inner) in enumerate(zip(op.regions, held)):
             if set(inner).isdisjoint(self._barriers):
                 continue
-            if op.kind is ops.IF and (other := returns[1 - number]):
+            if op.kind is ops.IF and op in self._planes.divergent and (other := returns[1 - number]):
                 self._excuse_other_arm(op, number, other)
-            skips = (jump for jump in inner[:-1] if jump.kind is ops.CONTINUE and jump.attr is op)
-            if (own := returns[number]) and any(skips):
+            # Lanes that go round early miss the counts in the rest of the pass.
+            skips = (jump for jump in inner if jump.kind is ops.CONTINUE and jump.attr is op)
+            if (own := returns[number]) and any(
+                self._planes.resumes[jump] for jump in skips if jump is not inner[-1]
+            ):
                 raise self._refusal(own)
             self._statements(region.ops)
 

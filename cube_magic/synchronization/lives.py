@@ -193,6 +193,8 @@ class _Barriers:
             f"bytes, while a slow unit may still be using the last one on {place(clash.use.span)}. No barrier "
             f"can be added there: {why}"
         )
-        one_life = "Remove the `free()`" if end.kind is ops.FREE else "Declare the buffer above the loop"
-        hint = f"{one_life}, so that it has one life, and keep its uses apart yourself; `check` tests that."
+        how = (
+            "remove the `free()`" if end.kind is ops.FREE else "declare it above the loop, outside any helper"
+        )
+        hint = f"Give it one life: {how}. Then keep its uses apart yourself, which `check` tests."
         return CompileError(clash.write.span, message, hint)

@@ -18,8 +18,10 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from enum import IntEnum
+from itertools import chain
 
 from cube_magic.analysis.divergence import Divergence, Rejoin
+from cube_magic.diagnostics import Span
 from cube_magic.ir import ops
 from cube_magic.ir.builder import flat_position
 from cube_magic.ir.hopper import GROUP
@@ -55,9 +57,13 @@ class RollCall:
         self._patches = patches
         self._faults = faults
         self._divergence = divergence
-        self._numbers = {op: number for number, op in enumerate(faults, 1)}
-        self._span = 1 << len(faults).bit_length()
-        """What the number of an event is multiplied by."""
+        self._at: defaultdict[Span, list[Op]] = defaultdict(list)
+        """The copies that unrolling has made of an op. Their numbers follow one another."""
+        for op in faults:
+            self._at[op.span].append(op)
+        self._numbers = {op: number for number, op in enumerate(chain(*self._at.values()), 1)}
+        self._step = 1 << len(faults).bit_length()
+        """From one event to the next. The bits below it are for the number of an op."""
         self._event, self._passed = patches.variable(U32, "event"), patches.variable(U32, "passed")
         self._holders = holders(patches.kernel)
         self._pass_counters: dict[Op, Value] = {}
@@ -86,33 +92,37 @@ class RollCall:
             self._atomic(code, ops.ATOMIC_STORE, word, _u32(0))
         code.barrier()
 
-    def _atomic(self, code: Code, kind: OpDef, word: _Word, *values: Value) -> Value:
-        address = self._words, code.value(ops.ADD, self._first_word, Constant(I32, int(word))), TRUE
-        if kind is ops.ATOMIC_STORE:
-            code.emit(kind, (*address, *values), attr=U32.size)
-            return values[0]
-        return code.value(kind, *address, *values, type=U32, attr=U32.size)
+    def _atomic(
+        self, code: Code, kind: OpDef, word: _Word, *values: Value, guard: Value = TRUE
+    ) -> list[Value]:
+        offset = code.value(ops.ADD, self._first_word, Constant(I32, int(word)))
+        results = [] if kind is ops.ATOMIC_STORE else [U32]
+        return code.emit(kind, (self._words, offset, guard, *values), results, U32.size).results
 
-    def _announce(self, code: Code, number: int) -> tuple[Value, Value, Value]:
-        """Gives the unit's last event, this one, and the team's latest before that."""
+    def _propose(self, code: Code, word: _Word, last: Value, own: Value) -> Value:
+        """Moves a word on from `last` to `own`, unless another unit was first. Gives what it then holds."""
+        (seen,) = self._atomic(code, ops.ATOMIC_LOAD, word)
+        may_be_first = code.value(ops.EQ, seen, last)  # Most units need only read, and that does not queue.
+        (found,) = self._atomic(code, ops.ATOMIC_COMPARE_EXCHANGE, word, last, own, guard=may_be_first)
+        found = code.value(ops.SELECT, may_be_first, found, seen)
+        return code.value(ops.SELECT, code.value(ops.EQ, found, last), own, found)
+
+    def _announce(self, code: Code, number: int) -> tuple[Value, Value]:
+        """Gives the unit's next event, and the team's latest."""
         last = code.get(self._event)
-        own = code.value(ops.ADD, code.value(ops.OR, last, _u32(self._span - 1)), _u32(1 + number))
-        code.set(self._event, own)
-        return last, own, self._atomic(code, ops.ATOMIC_COMPARE_EXCHANGE, _Word.EVENT, last, own)
+        own = code.value(ops.ADD, code.value(ops.OR, last, _u32(self._step - 1)), _u32(1 + number))
+        return code.set(self._event, own), self._propose(code, _Word.EVENT, last, own)
 
     def _arrive(self, op: Op, pass_counters: Sequence[Value]) -> None:
         code, message = self._patches.above(op), self._faults[op]
-        last, own, latest = self._announce(code, self._numbers[op])
-        code.leave_if(_is_neither(code, latest, last, own), message)
+        own, latest = self._announce(code, self._numbers[op])
+        code.leave_if(code.value(ops.NE, latest, own), message)
         code = self._wait(op)
         for counter in pass_counters:
-            mixed = code.value(
-                ops.MUL, code.value(ops.XOR, own, code.get(counter)), _u32(_MIXER * self._span)
-            )
-            own = code.value(ops.ADD, own, mixed)
-        latest = self._atomic(code, ops.ATOMIC_EXCHANGE, _Word.PASSED, own)
-        code.check(code.value(ops.NOT, _is_neither(code, latest, code.get(self._passed), own)), message)
-        code.set(self._passed, own)
+            mixed = code.value(ops.XOR, own, code.get(counter))
+            own = code.value(ops.ADD, own, code.value(ops.MUL, mixed, _u32(_MIXER * self._step)))
+        passed = self._propose(code, _Word.PASSED, code.get(self._passed), own)
+        code.check(code.value(ops.EQ, passed, code.set(self._passed, own)), message)
 
     def _wait(self, op: Op) -> Code:
         """Gives the place at which the whole team has arrived."""
@@ -120,19 +130,22 @@ class RollCall:
 
     def _leave(self, code: Code, inside: Sequence[Op]) -> None:
         """The fault is put at the op that the unit has missed."""
-        _, own, latest = self._announce(code, 0)
+        own, latest = self._announce(code, 0)
         awaited = code.value(ops.SUB, latest, own)
-        awaited = code.value(ops.SELECT, code.value(ops.LT, awaited, _u32(self._span)), awaited, _u32(0))
-        passed = self._atomic(code, ops.ATOMIC_LOAD, _Word.PASSED)
+        awaited = code.value(ops.SELECT, code.value(ops.LT, awaited, _u32(self._step)), awaited, _u32(0))
+        (passed,) = self._atomic(code, ops.ATOMIC_LOAD, _Word.PASSED)
         is_up_to_date = code.value(ops.EQ, passed, code.get(self._passed))
         missed = code.value(
-            ops.SELECT, is_up_to_date, awaited, code.value(ops.AND, passed, _u32(self._span - 1))
+            ops.SELECT, is_up_to_date, awaited, code.value(ops.AND, passed, _u32(self._step - 1))
         )
         with code.jumping_if(code.value(ops.NE, missed, _u32(0)), ops.RETURN):
-            for op in reversed(inside):
-                code.span = op.span
-                holds = FALSE if op is inside[0] else code.value(ops.NE, missed, _u32(self._numbers[op]))
-                code.check(holds, self._faults[op])
+            first, *others = dict.fromkeys(op.span for op in inside)
+            for span in others:
+                code.span, copies = span, self._at[span]
+                which = code.value(ops.SUB, missed, _u32(self._numbers[copies[0]]))
+                code.check(code.value(ops.GE, which, _u32(len(copies))), self._faults[copies[0]])
+            code.span = first
+            code.check(FALSE, self._faults[inside[0]])
 
     def _ways_out(self, scope: Rejoin) -> list[Code]:
         ways = [self._patches.below(scope)] if isinstance(scope, Op) else []
@@ -175,15 +188,12 @@ class GroupRollCall(RollCall):
         with code.inside(spin.regions[0]):
             code.emit(ops.POLL)
             # In this order, so that a unit which arrives and then returns is seen to have arrived.
-            returned = self._atomic(code, ops.ATOMIC_LOAD, _Word.RETURNED)
-            surplus = code.value(ops.SUB, self._atomic(code, ops.ATOMIC_LOAD, _Word.ARRIVALS), due)
+            (returned,) = self._atomic(code, ops.ATOMIC_LOAD, _Word.RETURNED)
+            (arrivals,) = self._atomic(code, ops.ATOMIC_LOAD, _Word.ARRIVALS)
+            surplus = code.value(ops.SUB, arrivals, due)
             all_here = code.value(ops.GE, code.value(ops.CAST, surplus, type=I32), Constant(I32, 0))
             with code.jumping_if(all_here, ops.BREAK, spin):
                 pass
             code.leave_if(code.value(ops.NE, returned, _u32(0)), self._faults[op])
             code.emit(ops.CONTINUE, attr=spin)
         return code
-
-
-def _is_neither(code: Code, value: Value, one: Value, other: Value) -> Value:
-    return code.value(ops.AND, code.value(ops.NE, value, one), code.value(ops.NE, value, other))

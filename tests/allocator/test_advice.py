@@ -10,8 +10,6 @@ from cube_magic import CompileError
 from cube_magic.advice import advise, apply_edits
 from tests.allocator.programs import compile_source, kernel_of, run, source_of
 
-pytestmark = pytest.mark.filterwarnings("ignore::cube_magic.CompileWarning")
-
 LINE = r"line (\d+)(?: of \w+ \(from line \d+\))?"
 
 

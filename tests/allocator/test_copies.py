@@ -4,8 +4,6 @@ import pytest
 
 from tests.allocator.programs import compile_source, source_of
 
-pytestmark = pytest.mark.filterwarnings("ignore::cube_magic.CompileWarning")
-
 WORDS = {
     "copy": "(copy_async(A[u], out[u]))",
     "commit": "(copy_commit())",

@@ -11,8 +11,6 @@ from cube_magic import CompileError
 from cube_magic.ir import ops
 from tests.allocator.programs import compile_program, compile_source, kernel_of, run, source_of
 
-pytestmark = pytest.mark.filterwarnings("ignore::cube_magic.CompileWarning")
-
 # program, bytes, barriers added
 TABLE = [
     ("A! | A? | B! | B?", 1024, 0),

@@ -8,8 +8,6 @@ from cube_magic.ir import ops
 from tests.allocator.arena_trial import Trial
 from tests.allocator.programs import compile_program
 
-pytestmark = pytest.mark.filterwarnings("ignore::cube_magic.CompileWarning")
-
 
 # A and B are declared on lines 3 and 4, and each step takes a line from 5 on.
 @pytest.mark.parametrize(

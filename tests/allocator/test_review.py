@@ -5,8 +5,6 @@ import pytest
 from cube_magic import CompileError
 from tests.allocator.programs import compile_program, compile_source, kernel_of, line_of, run, source_of
 
-pytestmark = pytest.mark.filterwarnings("ignore::cube_magic.CompileWarning")
-
 
 @pytest.mark.parametrize(
     ("program", "at", "says"),
@@ -85,6 +83,7 @@ def test_a_helper_s_buffer_cannot_be_carried_round_a_loop():
     assert compile_source(BLUR.format("unroll(5)")).allocation.layout.size == 2048
 
 
+@pytest.mark.filterwarnings("ignore:.*stays in local memory")
 def test_a_unit_may_keep_the_local_array_of_its_own_last_pass():
     program = (
         "(a = LocalArray(i32, 2)) for (range(u)) { (a = LocalArray(i32, 2)) (a[0] = _) } (out[u] = a[0])"

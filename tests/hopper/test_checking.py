@@ -110,10 +110,9 @@ for i in range(2):
     ("old", "new", "words"),
     [
         ("sync_cube()  # written", "pass", "with nothing to order them"),
-        ("copy_wait()", "pass", "`copy_commit()` and `copy_wait()`"),
+        ("copy_wait()", "pass", "`copy_wait()`"),
         ("sync_cube()  # read", "pass", "only then arrive at a barrier"),
         ("32 * i", "16 * i", "touches `out[16]` at line 8, which the copy at line 8 may still be writing"),
-        ("= x[UNIT_POS]", "= out[UNIT_POS]", "only sure to be there once the launch has ended"),
         ("row[UNIT_POS] = x[UNIT_POS]", "row[UNIT_POS // 2] = 1", "which nothing has written"),
     ],
 )
@@ -163,3 +162,19 @@ def test_a_free_comes_after_the_wait(order):
 )
 def test_roles_that_do_not_add_up(body, kind, words):
     assert [(found.kind, words in found.message) for found in findings(body, 384, rows())] == [(kind, True)]
+
+
+@pytest.mark.parametrize(("between", "races"), [("sync_cube()", False), ("pass", True)])
+def test_a_stored_tile_is_there_for_those_who_know_of_its_wait(between, races):
+    body = f"""
+        tile = SharedMemory(i32, (1, 32))
+        tile[0, UNIT_POS] = UNIT_POS
+        sync_cube()
+        if UNIT_POS == 0:
+            copy_tile(out, tile, (0, 0))
+            copy_wait()
+        {between}
+        x[0, UNIT_POS] = out[0, 31 - UNIT_POS]
+    """
+    report = kernel_of(body).check[1, 32](*np.zeros((2, 1, 32), np.int32))
+    assert [finding.kind for finding in report.findings] == ["race"] * races

@@ -91,6 +91,7 @@ def test_so_is_a_barrier_after_a_helper_s_early_return():
         "if (u >= 128) { return } WGMMA",
         "if (u == 128) { (out[0] = 1) } else { if (u < 128) { WGMMA } }",
         "if (u == 128) { return } if (u > 128) { return } WGMMA",
+        "A! | if (A[0] > n) { WGMMA }",
         "if (uniform(n) > 0) { | }",
     ],
 )
@@ -116,6 +117,7 @@ def assert_only_one_faults(program, right, wrong, **options):
         ("if (u >= n) { | } (out[u] = 1)", 0, 224),
         ("if (n > 5) { if (u < 32) { | } } (out[u] = 1)", 5, 6),
         ("if (u >= n) { return } if (u < 32) { | } (out[u] = 1)", 20, 33),
+        ("if (u < n) { for (unroll(3)) { if (n == 256) { | } } if (n > 0) { | } } (out[u] = 1)", 256, 40),
         ("for (range(u, n, 256)) { (out[u] += 1) | }", 512, 300),
         ("for (range(3)) { if (u == n and _ == 2) { continue } | (out[u] += 1) }", -1, 77),
         # Each half makes one barrier, in a pass of its own.
@@ -182,6 +184,22 @@ def test_a_product_needs_its_whole_group(hopper, guard, wrong):  # noqa: F811
 @pytest.mark.parametrize("guard", GUARDS)
 def test_and_builds_with_no_remark(guard):
     assert load(PRODUCT.format(guard)).kernel.compile(cube_dim=256).cubin
+
+
+@pytest.mark.parametrize(
+    "program", ["if (CONDITION) { NAMED }", "if (u < 64) { NAMED } if (CONDITION) { | }"]
+)
+def test_beside_a_named_barrier_all_must_be_proved(program):
+    with pytest.raises(CompileError, match=r"(?s)must be proved.*`u < n`.*uniform"):
+        compile_source(source(program.replace("CONDITION", "u < n")), arch="sm_90")
+    assert compile_source(source(program.replace("CONDITION", "uniform(u < n)")), arch="sm_90")
+
+
+def test_a_plane_that_cannot_be_counted_is_refused():
+    program = "if (CONDITION) { | } else { if (out[u] > 0) { return } } (out[u] = plane_max(1))"
+    with pytest.raises(CompileError, match=r"(?s)cannot be told from.*`return` on line 7.*uniform"):
+        compile_source(source(program.replace("CONDITION", "u < n")))
+    assert run(kernel_of(source(program.replace("CONDITION", "uniform(u < n)"))), 0).all()
 
 
 def test_a_barrier_takes_eight_bytes_to_test_and_none_unchecked():

@@ -51,6 +51,31 @@ def test_it_covers_a_stored_tile(hopper):  # noqa: F811
     np.testing.assert_array_equal(out, X)
 
 
+READ_BACK = """
+    tile = SharedMemory(i32, (1, 32))
+    for row in range(63):
+        tile[0, UNIT_POS] = out[row, 31 - UNIT_POS] + 1
+        sync_cube()
+        if UNIT_POS == 0:
+            copy_tile(out, tile, (row + 1, 0))
+            copy_wait()
+        sync_cube()
+"""
+
+
+def test_and_the_tile_is_then_in_its_array(hopper):  # noqa: F811
+    kernel_of(READ_BACK)[1, 32](X, out := np.zeros_like(X))
+    assert out.tolist() == [[row] * 32 for row in range(64)]
+
+
+def test_only_a_kernel_that_could_tell_waits_for_it_to_land():
+    def code(body):
+        return kernel_of(body).compile(X, X.copy(), cube_dim=32).cuda_source
+
+    assert "tiles_land" in code(READ_BACK)
+    assert "tiles_land" not in code(READ_BACK.replace("= out[row", "= x[row"))
+
+
 @pytest.mark.parametrize("wait", ["sync_cube()", "copy_commit()", "copy_wait(1)"])
 def test_reading_a_copy_that_nothing_waits_for_is_an_error(wait):
     with pytest.raises(CompileError, match=r"(?s)the copy on line 4.*`copy_wait\(\)`") as error:

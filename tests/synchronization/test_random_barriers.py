@@ -18,7 +18,6 @@ POSITIONS = np.arange(UNITS)
 
 
 def source_of(seed):
-    """Each unit reads its `u`, so that the compiler can prove nothing about it."""
     rng = random.Random(seed)
     barrier, votes = rng.choice(["sync_cube()"] * 2 + ["sync_plane()"]), rng.choice([0, 0.6])
 
@@ -26,7 +25,11 @@ def source_of(seed):
         other = found[0] if rng.random() < votes else f"{found[1]}h = h * 3 + 1"
         return f"{found[1]}{barrier}; h += 7" if rng.random() < 0.4 else other
 
-    source = re.sub(r"^( +)h = h \* 31.*$", vote, Program(seed).source, flags=re.MULTILINE)
+    return re.sub(r"^( +)h = h \* 31.*$", vote, Program(seed).source, flags=re.MULTILINE)
+
+
+def with_hidden_positions(source):
+    """Each unit reads its `u`, so that the compiler can prove nothing about it."""
     return source.replace("UNIT_POS, u64(0)", "i32(out[UNIT_POS]), u64(0)").replace("out[u]", "out[UNIT_POS]")
 
 
@@ -38,7 +41,7 @@ def inputs(seed):
 
 
 def trial(seed, backend):
-    source, outcomes = source_of(seed), Counter()
+    source, outcomes = with_hidden_positions(source_of(seed)), Counter()
     kernel = load(source).kernel.on(backend)
     for out in inputs(seed):
         report = kernel.check[1, UNITS](expected := out.copy(), 3)
@@ -62,6 +65,24 @@ def trial(seed, backend):
 def test_a_launch_faults_just_if_a_barrier_is_divergent(backend):
     outcomes = sum((trial(seed, backend) for seed in range(10)), Counter())
     assert outcomes["right"] >= 10 and outcomes["faulted"] >= 5, outcomes
+
+
+def is_refused_rightly(seed):
+    kernel = load(source := source_of(seed)).kernel.options(checked=False)
+    try:
+        kernel.compile(cube_dim=UNITS)
+    except CompileError as error:
+        reports = (kernel.check[1, UNITS](np.zeros(UNITS, np.uint64), n) for n in (1, 2, 3))
+        assert any(error.line in each.lines for report in reports for each in report.findings), (
+            error,
+            source,
+        )
+        return True
+    return False
+
+
+def test_what_the_compiler_refuses_is_divergent():
+    assert sum(map(is_refused_rightly, range(30))) >= 5
 
 
 if __name__ == "__main__":

@@ -217,7 +217,7 @@ class Checker(Shadow):
         offsets = np.add.outer(offsets, within).ravel()
         units = np.full(len(offsets), self._clock.units[flight.row, flight.unit])
         self._clashes(self._tiled.clashes(flight.op, array, offsets, units, stores))
-        awaited_at = None if stores else self._stages.awaited_at(flight)
+        awaited_at = self._stages.awaited_at(flight)
         self._tiled.add(Copy(flight.op, self._batch.first + flight.row, awaited_at), array, offsets)
 
     def _compare_with_tiles(self, access: Access) -> None:

@@ -51,7 +51,7 @@ def describe_overtaking(overtaking: Overtaking, clock: Clock) -> Finding:
         f"at {line_text(span)}, before {clock.name_of(overtaking.copying_unit)} has waited for its copy "
         f"at {line_text(copy)}"
     )
-    hint = f"Before {line_text(span)}, `copy_commit()` it and `copy_wait()` for its group"
+    hint = f"Before {line_text(span)}, wait for it with `copy_wait()`, or commit it and wait for its group"
     if overtaking.unit != overtaking.copying_unit:
         hint += ", then `sync_cube()`"
     return finding("race", block.name, (copy, span), what, hint)

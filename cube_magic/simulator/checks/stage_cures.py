@@ -16,7 +16,7 @@ from cube_magic.simulator.report import Finding
 # What each op may still be doing, and the wait that ends it.
 _UNDER_WAY = {
     ops.TILE_LOAD: ("copy", "writing", "`.wait(phase)` on its barrier"),
-    ops.TILE_STORE: ("copy", "reading", "`copy_commit()` and `copy_wait()`"),
+    ops.TILE_STORE: ("copy", "reading", "`copy_wait()`"),
     ops.WGMMA: ("product", "reading", "`wgmma_wait`, in each of its planes"),
 }
 
@@ -48,7 +48,9 @@ def describe_clash(clash: Clash, clock: Clock) -> Finding:
     element, span, copy = clash.block.element_at(clash.offset), clash.op.span, clash.copy.op.span
     if clash.copy.op.kind is ops.TILE_STORE:
         verb, whose, doing = "touches", "the", "writing"
-        hint = "A stored tile is only sure to be there once the launch has ended"
+        hint = "The unit that stored the tile must call `copy_wait()` first, and then tell the others"
+        if clash.op.kind is ops.TILE_STORE:
+            hint = "Stored tiles land in any order: store each element once"
     elif clash.in_one_cube:
         verb, whose, doing = "writes", "the", "reading"
         hint = f"Before {line_text(span)}, wait for the copy with `.wait(phase)` on its barrier"

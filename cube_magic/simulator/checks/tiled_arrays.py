@@ -1,7 +1,7 @@
 """Finds accesses to elements of an argument that a tile copy has not done with.
 
-A load is over for those who waited for it, or have heard from one who did. A store lands at any time before the
-launch ends.
+A copy is over for those who waited for it, or have heard from one who did. But no wait orders one stored tile
+after another.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cube_magic.ir import ops
 from cube_magic.ir.nodes import Op
 from cube_magic.simulator.batch import Lanes, Mask
 from cube_magic.simulator.checks.cells import SparseArray, Storage
@@ -25,8 +26,8 @@ class Copy:
     op: Op
     cube: int
     """How many cubes ran before its own."""
-    awaited_at: Lanes | None
-    """By unit of its cube, for a load."""
+    awaited_at: Lanes
+    """By unit of its cube."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class TiledArrays:
 
     def add(self, copy: Copy, block: Block, offsets: Lanes) -> None:
         storage, cells = self._storages[block.owner], self._cells(block, offsets)
-        key = (storage, copy.awaited_at is None)
+        key = (storage, copy.op.kind is ops.TILE_STORE)
         if key not in self._heads:
             self._heads[key] = SparseArray(storage.length(block))
         tails, which = np.unique(self._heads[key][cells], return_inverse=True)
@@ -67,7 +68,8 @@ class TiledArrays:
     def clashes(self, op: Op, block: Block, offsets: Lanes, units: Lanes, writes: bool) -> Iterator[Clash]:
         """`offsets` and `units` have an entry for each cell that is touched."""
         for copy, at in self._copies(block, offsets, writes):
-            if (early := at[~self._is_over(copy, units[at])]).size:
+            both_store = op.kind is copy.op.kind is ops.TILE_STORE
+            if (early := at if both_store else at[~self._is_over(copy, units[at])]).size:
                 unit, count = int(units[early[0]]), len(np.unique(units[early]))
                 in_one_cube = unit // self._order.clock.cube_size == copy.cube
                 yield Clash(copy, op, block, int(offsets[early[0]]), unit, count, in_one_cube)
@@ -85,8 +87,6 @@ class TiledArrays:
 
     def _is_over(self, copy: Copy, units: Lanes) -> Mask:
         over = np.zeros(len(units), bool)
-        if copy.awaited_at is None:
-            return over
         clock, handovers, signals = self._order.clock, self._order.handovers, self._order.signals
         first = copy.cube * clock.cube_size
         if (near := units // clock.cube_size == copy.cube).any():

@@ -83,6 +83,11 @@ template <int Pending> __device__ void tiles_wait() {
   asm volatile("cp.async.bulk.wait_group.read %0;" :: "n"(Pending) : "memory");
 }
 
+// Also until the tiles are in their arrays.
+template <int Pending> __device__ void tiles_land() {
+  asm volatile("cp.async.bulk.wait_group %0;" :: "n"(Pending) : "memory");
+}
+
 // A cube's shared memory must outlive the copies that read it.
 struct TileStores {
   __device__ __forceinline__ ~TileStores() { tiles_commit(); tiles_wait<0>(); }

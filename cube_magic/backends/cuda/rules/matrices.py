@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from cube_magic.analysis.references import Storage, read_by, storage_of, written_by
+from cube_magic.backends.cuda.plan import Plan
 from cube_magic.backends.cuda.rules.memory import address_of, define_lanes, guarded_statement
 from cube_magic.backends.cuda.rules.reports import report_before_waiting
 from cube_magic.backends.cuda.syntax import Expr, call, choice, infix
 from cube_magic.backends.cuda.writer import Rule, Writer
 from cube_magic.diagnostics import CompileError
 from cube_magic.ir import ops
+from cube_magic.ir.memory import ArrayParam
 from cube_magic.ir.nodes import TRUE, Op, Value
 from cube_magic.ir.ops import OpDef
 from cube_magic.ir.types import F32
@@ -28,13 +31,31 @@ def _copy(w: Writer, op: Op) -> None:
     )
 
 
-def _on_each_queue(w: Writer, action: str) -> None:
+def _on_each_queue(w: Writer, for_elements: str, for_tiles: str) -> None:
     """The hardware counts groups of tiles apart from those of elements. Committing both keeps them in step."""
     stores_tiles = ops.TILE_STORE in w.plan.kinds
     if ops.COPY_ASYNC in w.plan.kinds or not stores_tiles:
-        w.statement(f"copy_{action}();")
+        w.statement(f"{for_elements}();")
     if stores_tiles:
-        w.statement(f"tiles_{action}();")
+        w.statement(f"{for_tiles}();")
+
+
+def _wait(w: Writer, op: Op) -> None:
+    """A stored tile need only have been read, unless the kernel could tell that it has not landed."""
+    for_tiles = "tiles_land" if _touches_stored_arrays(w.plan) else "tiles_wait"
+    _on_each_queue(w, f"copy_wait<{op.attr}>", f"{for_tiles}<{op.attr}>")
+
+
+def _touches_stored_arrays(plan: Plan) -> bool:
+    if ops.TILE_STORE not in plan.kinds:
+        return False
+    stored: set[Storage] = set()
+    touched: set[Storage] = set()
+    for op in plan.kernel.walk():
+        for reference in filter(None, (read_by(op), written_by(op))):
+            arrays = (each for each in plan.referents[reference] if isinstance(each, ArrayParam))
+            (stored if op.kind is ops.TILE_STORE else touched).update(map(storage_of, arrays))
+    return not stored.isdisjoint(touched)
 
 
 def _load_matrices(w: Writer, op: Op) -> None:
@@ -61,6 +82,6 @@ RULES: dict[OpDef, Rule] = {
     **dict.fromkeys(ops.MATRIX_LOADS, _load_matrices),
     ops.MMA: _mma,
     ops.COPY_ASYNC: _copy,
-    ops.COPY_COMMIT: lambda w, op: _on_each_queue(w, "commit"),
-    ops.COPY_WAIT: lambda w, op: _on_each_queue(w, f"wait<{op.attr}>"),
+    ops.COPY_COMMIT: lambda w, op: _on_each_queue(w, "copy_commit", "tiles_commit"),
+    ops.COPY_WAIT: _wait,
 }
