@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 import operator
 import reprlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from dataclasses import fields, is_dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from enum import Enum
 from inspect import Signature
 from typing import Any
@@ -29,6 +29,7 @@ from cube_magic.ir.types import (
 )
 from cube_magic.language.function import CubeFunction
 from cube_magic.language.parameters import ArraySpec, Comptime, Parameter, Spec, Special
+from cube_magic.language.trees import is_atom, parts_of
 from cube_magic.runtime.arguments import Arguments, Number
 from cube_magic.runtime.errors import ArgumentTypeError, ArgumentValueError, MissingExamples
 from cube_magic.runtime.libraries import is_array, view_of
@@ -169,19 +170,12 @@ def _hashable(value: Any) -> Any:
 
 
 def _arrays_in(value: Any, seen: set[int]) -> Iterator[Any]:
-    if isinstance(value, int | float | str | type | Element) or id(value) in seen:
+    if is_atom(value) or id(value) in seen:
         return
     seen.add(id(value))
-    parts: Iterable[Any] = ()
     if is_array(value):
         yield value
-    elif isinstance(value, tuple | list | Set):
-        parts = value
-    elif isinstance(value, Mapping):
-        parts = value.values()
-    elif is_dataclass(value):
-        parts = (getattr(value, field.name, None) for field in fields(value))
-    for part in parts:
+    for part in value if isinstance(value, frozenset) else parts_of(value):
         yield from _arrays_in(part, seen)
 
 

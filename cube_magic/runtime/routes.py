@@ -31,9 +31,10 @@ import numpy as np
 
 from cube_magic.ir.arguments import Field, Role
 from cube_magic.ir.memory import INDEX_LIMIT, ArrayParam, Param, ScalarParam
-from cube_magic.ir.types import HALVES, I32, U64, WIDEST_ACCESS, Scalar, VectorType
+from cube_magic.ir.types import HALVES, I32, U64, WIDEST_ACCESS, VectorType
 from cube_magic.language.parameters import Comptime
 from cube_magic.language.snapshot import fingerprint
+from cube_magic.language.trees import is_frozen
 from cube_magic.runtime import libraries, masks
 from cube_magic.runtime.arguments import Arguments, half_bits
 from cube_magic.runtime.views import contiguous_strides
@@ -130,7 +131,7 @@ class _Writer:
         elif type(value) in (int, bool, str):
             self._require(f"{a} == {self._constant(value)}")
         else:
-            is_same = f"{a} is {self._constant(value)} or " if _is_frozen(value) else ""
+            is_same = f"{a} is {self._constant(value)} or " if is_frozen(value) else ""
             self._require(
                 f"({is_same}{self._constant(fingerprint)}({a}) == {self._constant(fingerprint(value))})"
             )
@@ -284,13 +285,6 @@ class _Writer:
         exec(_compiled_text(text), self._constants)
         route: Route = self._constants.pop("route")  # type: ignore[assignment]
         return route
-
-
-def _is_frozen(value: Any) -> bool:
-    """Whether it is sure to keep its fingerprint."""
-    if isinstance(value, tuple):
-        return all(map(_is_frozen, value))
-    return value is None or type(value) in (int, float, bool, str, Scalar, VectorType)
 
 
 def _product(factors: Sequence[str], scale: int = 1) -> str:
