@@ -7,6 +7,8 @@ line becomes the line magic `%cube`, and functions.py gives its top-level functi
 from __future__ import annotations
 
 import ast
+import io
+import linecache
 import re
 
 from IPython.core.inputtransformer2 import TransformerManager
@@ -43,6 +45,15 @@ def tidy(body: str) -> list[str]:
     code = next((line for line in lines if line.strip() and not line.lstrip().startswith("#")), "")
     indent = code[: len(code) - len(code.lstrip())]
     return [line.removeprefix(indent) for line in lines]
+
+
+def mend_cached_lines(text: str) -> None:
+    """IPython breaks the text that it keeps of a cell at form feeds and U+2028 too, where Python does not."""
+    lines, broken = io.StringIO(text, newline=None).readlines(), [f"{line}\n" for line in text.splitlines()]
+    if lines != broken:
+        for entry in list(linecache.cache.values()):
+            if len(entry) == 4 and entry[2] == broken:
+                entry[2][:] = lines
 
 
 def cuda_error(body: list[str]) -> CompileError | None:

@@ -16,7 +16,9 @@ from cube_magic.diagnostics import KernelFault, SourceError
 from cube_magic.inspector import words
 from cube_magic.inspector.markup import prose, stylesheet, tag
 from cube_magic.inspector.sweep import Point, Sweep
+from cube_magic.ir.memory import ArrayParam
 from cube_magic.notebook.choices import cube_sizes, values_like
+from cube_magic.notebook.held import FreedError, HeldArguments
 from cube_magic.notebook.subject import Subject
 from cube_magic.notebook.trials import Trials
 from cube_magic.runtime.errors import Refusal
@@ -30,7 +32,9 @@ class Controls:
     """The picture is an output of its own, so that a saved notebook shows it when the widgets are gone."""
 
     def __init__(self, subject: Subject) -> None:
-        self.original = subject
+        arrays = [param.name for param in subject.compiled.kernel.params if isinstance(param, ArrayParam)]
+        self.arguments = HeldArguments(subject.arguments, subject.arguments.keys() & arrays)
+        self.original = replace(subject, arguments=self.arguments)
         self._can_run = subject.cube_count is not None and 0 not in subject.cube_count
         self._picture = display(subject.inspection(), display_id=True)
 
@@ -70,6 +74,7 @@ class Controls:
 
     def close(self) -> None:
         _close(self.box)
+        self.arguments.clear()
 
     def _button(self, name: str, action: Callable[[Trials], None], tooltip: str) -> Any:
         def clicked(_: object) -> None:
@@ -133,12 +138,16 @@ class Controls:
         control = self.parameters.get(name, self.cube_dim)
         points = []
         with self._working("Sweeping…"):
-            trials = Trials(self.original) if self._can_run else None
+            try:
+                trials = Trials(self.original) if self._can_run else None
+                note = trials.reminder if trials else ""
+            except FreedError as freed:
+                trials, note = None, f"Not timed, because {freed}"
             for label, value in _around(control.options, control.index):
                 self._say(f"Sweeping: {name} = {label}")
                 points.append(self._measure(Point(label.replace(" ", "")), name, value, trials))
             self.plot.value, self._plotted = str(Sweep(name, tuple(points)).html()), control
-            self._say(trials.reminder if trials else "")
+            self._say(note)
 
     def _measure(self, point: Point, name: str, value: Any, trials: Trials | None) -> Point:
         try:

@@ -19,6 +19,8 @@ _FOREIGN = ("cuda.jit", "triton.jit", "jit.rawkernel", "wp.kernel")
 class CellCode:
     names: frozenset[str]
     """Every name that the cell reads, but for Python's builtins."""
+    binds: frozenset[str]
+    """The variables, functions and classes that it defines."""
     not_kernels: frozenset[str]
     """Its helpers, and its functions for the host."""
     foreign: tuple[str, ...]
@@ -40,6 +42,7 @@ def mark_functions(module: ast.Module, namespace: Mapping[str, object]) -> CellC
     ]
     code = CellCode(
         frozenset({*_names_read(module), *_names_in_magics(module)} - vars(builtins).keys()),
+        frozenset(_names_bound(module)),
         frozenset(_not_kernels(module, functions, namespace)),
         tuple(name for name in decorators if name.endswith(_FOREIGN)),
     )
@@ -86,6 +89,15 @@ def _root(node: ast.expr) -> str | None:
 
 def _names_read(node: ast.AST) -> set[str]:
     return {n.id for n in ast.walk(node) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)}
+
+
+def _names_bound(node: ast.AST) -> Iterator[str]:
+    match node:
+        case ast.FunctionDef(name) | ast.ClassDef(name) | ast.Name(name, ast.Store()):
+            yield name
+        case _:
+            for child in ast.iter_child_nodes(node):
+                yield from _names_bound(child)
 
 
 def _names_in_magics(module: ast.Module) -> Iterator[str]:

@@ -50,6 +50,7 @@ class CubeMagics(Magics):
     def __init__(self, shell: InteractiveShell) -> None:
         super().__init__(shell)
         self.outputs = Outputs(shell)
+        self._text = ""
         self._parsed: functions.CellCode | None = None
         self._next_count: int = self.shell.execution_count
         """Read between cells, since IPython's versions differ on when in a cell they raise it."""
@@ -103,7 +104,8 @@ class CubeMagics(Magics):
         namespace.update(
             {name: _IMPORTED[name] for name in sorted(code.names & _IMPORTED.keys() - namespace.keys())}
         )
-        run = self._runs[-1] = CellRun(code, flags, self._title)
+        with_controls = self.controls and hasattr(self.shell, "kernel")
+        run = self._runs[-1] = CellRun(code, flags, self._title, self.outputs.cell, with_controls)
         self.shell.push({functions.DECORATOR: run.define}, interactive=False)
 
     @line_magic("%cube")  # type: ignore[arg-type]
@@ -120,8 +122,14 @@ class CubeMagics(Magics):
         """As one of IPython's transformers of input. `%%time` keeps no source, so it gets the cell magic."""
         return lines if self._runs else cells.rewrite(lines)
 
+    def note_text(self, lines: list[str]) -> list[str]:
+        """As IPython's last transformer of input."""
+        self._text = "".join(lines)
+        return lines
+
     def visit(self, module: ast.Module) -> ast.Module:
         """As one of IPython's transformers of syntax trees."""
+        cells.mend_cached_lines(self._text)
         if isinstance(module, ast.Module) and functions.is_cube_cell(module):
             self._parsed = functions.mark_functions(module, self.shell.user_ns)
         return module
@@ -143,6 +151,7 @@ class CubeMagics(Magics):
         if not self._runs:
             self._next_count = self.shell.execution_count
             teach_autoreload()
+            self.outputs.let_go()
         error = (result.error_before_exec or result.error_in_exec) if result else KeyboardInterrupt()
         try:
             self._end(run, result.result if result else None, error)
@@ -173,6 +182,7 @@ def load_ipython_extension(shell: Any) -> None:
     magics = CubeMagics(shell)
     shell.register_magics(magics)
     shell.input_transformers_cleanup.append(magics.rewrite)
+    shell.input_transformers_post.append(magics.note_text)
     shell.ast_transformers.append(magics)
     shell.events.register("pre_run_cell", magics.before_cell)
     shell.events.register("post_run_cell", magics.after_cell)
@@ -188,6 +198,7 @@ def unload_ipython_extension(shell: Any) -> None:
             shell.magics_manager.magics[kind].pop(name, None)
     shell.configurables.remove(magics)
     shell.input_transformers_cleanup.remove(magics.rewrite)
+    shell.input_transformers_post.remove(magics.note_text)
     shell.ast_transformers.remove(magics)
     shell.events.unregister("pre_run_cell", magics.before_cell)
     shell.events.unregister("post_run_cell", magics.after_cell)

@@ -16,14 +16,21 @@ if TYPE_CHECKING:
 class Outputs:
     def __init__(self, shell: InteractiveShell) -> None:
         self._shell = shell
-        self._cell: str | None = None
+        self.cell: str | None = None
+        """The front end's id of the cell that is running."""
         self.controls: dict[tuple[str | None, str], Controls] = {}
         """By cell and kernel. Where the front end gives cells no id, the kernel's name alone tells them apart."""
 
     def begin_cell(self, cell: str | None) -> None:
-        self._cell = cell
+        self.cell = cell
         for key in [key for key in self.controls if cell is not None and key[0] == cell]:
             self.controls.pop(key).close()
+        self.let_go()
+
+    def let_go(self) -> None:
+        variables = list(self._shell.user_ns.values())
+        for controls in self.controls.values():
+            controls.arguments.let_go(variables)
 
     def close_all(self) -> None:
         while self.controls:
@@ -39,7 +46,7 @@ class Outputs:
         else:
             from cube_magic.notebook.controls import Controls
 
-            key = self._cell, subject.kernel.name
+            key = self.cell, subject.kernel.name
             if key in self.controls:
                 self.controls.pop(key).close()
             self.controls[key] = Controls(subject)

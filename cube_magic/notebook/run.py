@@ -10,7 +10,7 @@ from types import FunctionType
 from cube_magic.diagnostics import CompileError
 from cube_magic.inspector import Inspection, words
 from cube_magic.language.source import name_origin
-from cube_magic.notebook.export import export
+from cube_magic.notebook.export import Cell, export
 from cube_magic.notebook.flags import Flags
 from cube_magic.notebook.functions import CellCode
 from cube_magic.notebook.subject import Subject
@@ -18,19 +18,30 @@ from cube_magic.runtime.errors import FindingsError, MissingExamples
 from cube_magic.runtime.kernel import Kernel
 from cube_magic.runtime.launcher import guessed_cube_dim
 from cube_magic.runtime.references import names_read
-from cube_magic.runtime.watch import Watch
+from cube_magic.runtime.watch import Call, Watch
 
 _OTHER_SIZES = (32, 1024, 1, (8, 8), (32, 32))
 """Tried after an error, to tell whether it hangs on the size that was guessed."""
 
 
+class _CallsWithoutArguments(dict[Kernel, Call]):
+    """For a cell that has no buttons to run them again, and may free an array before it ends."""
+
+    def __setitem__(self, kernel: Kernel, call: Call) -> None:
+        super().__setitem__(kernel, Call(call.launch, call.kernel, (), {}))
+
+
 class CellRun:
-    def __init__(self, code: CellCode, flags: Flags, origin: str) -> None:
+    def __init__(
+        self, code: CellCode, flags: Flags, origin: str, cell_id: str | None, with_controls: bool
+    ) -> None:
         self._code = code
+        self._cell_id = cell_id
         self._flags = flags
         self._origin = origin
         self._defined: dict[str, Kernel] = {}
-        self._watch = Watch(flags.settings, flags.check).start()
+        calls = {} if with_controls and not flags.quiet else _CallsWithoutArguments()
+        self._watch = Watch(flags.settings, flags.check, calls).start()
 
     def define(self, function: FunctionType) -> Kernel:
         name_origin(function.__code__.co_filename, self._origin)
@@ -39,13 +50,15 @@ class CellRun:
 
     def stop(self) -> None:
         self._watch.stop()
+        self._watch.calls.clear()
 
     def finish(
         self, value: object, error: BaseException | None, show: Callable[[Subject | str], None]
     ) -> None:
         """A kernel that is the cell's `value` has shown itself. After an `error`, only what explains it is shown."""
-        self.stop()
+        self._watch.stop()
         launched = [Subject.launched(call) for call in self._watch.calls.values()]
+        self._watch.calls.clear()
         if error is None:
             subjects = self._subjects(launched)
         else:
@@ -59,7 +72,9 @@ class CellRun:
             if not self._flags.quiet and (isinstance(subject, str) or not _is_picture_of(subject, value)):
                 show(subject)
         if error is None and self._flags.export:
-            show(export(self._kernels(), self._flags.export))
+            functions = {kernel.name: kernel for kernel in self._kernels()}
+            kernels = frozenset(functions.keys() - self._code.not_kernels or functions)
+            show(export(Cell(self._cell_id, functions, kernels, self._code.binds), self._flags.export))
 
     def _kernels(self) -> list[Kernel]:
         """As the notebook has them, which is with the options of a `@cube(...)` above the `def`."""

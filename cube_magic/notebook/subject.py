@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -32,7 +33,7 @@ class Subject:
     @staticmethod
     def launched(call: Call) -> Subject:
         launch = call.launch
-        bound = call.kernel.signature.bind(*call.args, **call.kwargs)
+        bound = call.kernel.signature.bind_partial(*call.args, **call.kwargs)
         bound.apply_defaults()
         ran_on = None if 0 in launch.cube_count else launch.where
         return Subject(
@@ -67,7 +68,8 @@ class Subject:
             return self
         kernel = self.kernel.options(cube_dim=cube_dim, arch=arch, reuse=reuse)
         guessed = self.guessed and cube_dim == old.cube_dim
-        return Subject(kernel, compiled, self.cube_count, {**self.arguments, **comptime}, guessed=guessed)
+        values = ChainMap(dict(comptime), self.arguments)  # type: ignore[arg-type]
+        return Subject(kernel, compiled, self.cube_count, values, guessed=guessed)
 
     def call_with(self, arguments: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
         """Arguments by name, as a call takes them."""

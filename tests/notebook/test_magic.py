@@ -291,3 +291,21 @@ def test_a_terminal_gets_text_and_no_widgets(notebook, open_widgets):
     assert list(notebook.shell.display_pub.outputs.values()) == [{"text/plain": PICTURE}]
     assert open_widgets() == 0
     assert np.array_equal(notebook.names["x"], np.arange(8)[::-1])
+
+
+@pytest.mark.parametrize("magic", ["%%time", "%%timeit -n1 -r1", "%%capture", "%%prun -q"])
+def test_a_cell_under_another_magic_runs_and_has_its_source(notebook, magic):
+    notebook.run("out = np.zeros(1, np.float32)")
+    notebook.run(f"{magic}\n%%cube --quiet\ndef k(x):\n    x[0] = 2\nk[1, 1](out)")
+    assert notebook.names["out"][0] == 2
+    notebook.attempt(f"{magic}\n%%cube\ndef k(x):\n    x[5] = 2\nk[1, 1](out)")
+    assert ("x[5] = 2" in notebook.printed) == (magic != "%%capture")
+
+
+@pytest.mark.parametrize("above", ["", "%%time\n"])
+@pytest.mark.parametrize("character", "\f\v\x1c\x85\u2028")
+def test_only_newlines_end_lines(notebook, above, character):
+    notebook.run(f"# a{character}b\ndef size():\n    return len('a{character}b')")
+    kernel = f"%%cube\n# a{character}b\ndef k(x: Array[i32]):\n    x[0] = size()\n"
+    assert notebook.run(f"{above}{kernel}x = np.zeros(1, np.int32)\nk[1, 1](x)\nx[0]") == 3
+    assert notebook.error(f"{above}{kernel}    x[0] = missing").line == 5
