@@ -22,7 +22,8 @@ def _update_kernel(old: Kernel, new: Kernel) -> None:
 
 def _update_tuned(old: Tuned, new: Tuned) -> None:
     _update_kernel(old.kernel, new.kernel)
-    Tuned.__init__(old, old.kernel, new.configs, new.quiet)
+    _, (_, *options) = new.__reduce__()
+    Tuned.__init__(old, old.kernel, *options)
 
 
 _RULES = [

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import io
 import math
 from collections.abc import Callable
-from contextlib import nullcontext, redirect_stdout, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
@@ -14,20 +13,19 @@ from typing import Any
 
 import numpy as np
 
+from cube_magic import printing
 from cube_magic.analysis.references import read_by, referents
 from cube_magic.diagnostics import KernelFault
 from cube_magic.inspector import words
 from cube_magic.ir.memory import ArrayParam
 from cube_magic.notebook.subject import Subject
 from cube_magic.pipeline import as_written
-from cube_magic.runtime import devices
 from cube_magic.runtime.benchmark import Timing
 from cube_magic.runtime.binding import bind
-from cube_magic.runtime.devices.vulkan import arrays as vulkan_arrays
 from cube_magic.runtime.errors import LimitError
-from cube_magic.runtime.mirror import HOST, Mirror
 from cube_magic.runtime.references import names_read
 from cube_magic.runtime.shapes import Dim3
+from cube_magic.runtime.staging import host_copies
 from cube_magic.simulator import Report, check
 
 _CHECKED_UNITS = 1 << 16
@@ -86,7 +84,7 @@ class Trials:
         kernel = as_written(subject.kernel.original, subject.compiled.specialisation)
         total, half = math.prod(count.cubes), max(1, _CHECKED_UNITS // kernel.units // 2)
         cubes = None if total <= 2 * half else [*range(half), *range(total - half, total)]
-        with redirect_stdout(io.StringIO()):
+        with printing.muted():
             return check(
                 kernel, count.cubes, self._copies() | self._arguments.scalars, cubes, progress
             ), count
@@ -149,17 +147,15 @@ class Trials:
         request = subject.kernel.on(device.name).launcher.request((cubes, subject.cube_dim), args, kwargs)
         guarded = request.specialisation.with_every_check()
         program = request.admit(subject.kernel.variants.get(guarded)).program(request.device)
-        with redirect_stdout(io.StringIO()):
+        with printing.muted():
             program.run(cubes, request.arguments)
         return {name: copies[name] for name in written}
 
     def _copies(self) -> Arrays:
         """The launch's arrays as they are now, in the host's memory, with their strides and overlaps."""
-        arguments = self._arguments
-        gpu = next((view.gpu for view in arguments.arrays.values() if view.gpu is not None), None)
-        from_cuda = nullcontext(arguments) if gpu is None else devices.gpu(gpu).on_host(arguments, ())
-        with vulkan_arrays.on_host(arguments, ()), from_cuda as on_host:
-            return {name: view.numpy() for name, view in Mirror(on_host.arrays, HOST).fill().views.items()}
+        return {
+            name: view.numpy() for name, view in host_copies(self._arguments, self._arguments.arrays).items()
+        }
 
 
 def _agree(actual: Any, expected: Any) -> bool:
