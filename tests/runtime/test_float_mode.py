@@ -86,6 +86,17 @@ def test_workers_that_start_under_the_mode_do_not_keep_it(monkeypatch):
     assert bits(kernel, cubes) == expected
 
 
+@pytest.mark.gpu
+def test_a_repeated_launch_on_a_gpu_keeps_a_denormal_argument():
+    import cupy
+
+    kernel, x = load("@cube\ndef kernel(x: Array[f32], v: f32):\n    x[0] = v").kernel, cupy.zeros(1, "f4")
+    kernel[1, 1](x, 1.0)
+    with host_in("flush"):
+        kernel[1, 1](x, 1e-41)
+    assert x.get()[0] == np.float32(1e-41) != 0
+
+
 def test_the_host_has_its_mode_back_after_a_fault():
     kernel = load("@cube\ndef kernel(x: Array[f32]):\n    x[5] = 1").kernel.on("cpu")
     with host_in("flush"):
