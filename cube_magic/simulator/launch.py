@@ -30,7 +30,11 @@ def run(grid: Grid, arguments: Mapping[str, Any], watcher: Watcher, shuffle: int
                 span = machine.op.span
                 interrupt.add_note(f"The simulator was running `{grid.kernel.name}`, at\n{span.quote()}")
                 raise
-            _finish(machine)
+            else:
+                _finish(machine)
+            finally:
+                # Its parts point back at it, and such cycles would keep the arrays alive.
+                vars(machine).clear()
 
 
 def _finish(machine: Machine) -> None:

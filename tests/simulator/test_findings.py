@@ -1,6 +1,8 @@
 """Unwritten reads, faults and divergent barriers; and what a check covers."""
 
+import gc
 import itertools
+import weakref
 
 import numpy as np
 import pytest
@@ -230,3 +232,17 @@ def test_a_buffer_with_too_many_races_is_given_up_and_the_rest_is_checked(monkey
     assert [buffer for _, buffer, _ in run.found] == ["out"] * 10 + ["g"]
     assert run.report.notes == ["So many lines race on `out` that no more were looked for."]
     assert (run.out == 7).all()
+
+
+@pytest.mark.parametrize("way", ["sim", "check"])
+def test_a_run_lets_go_of_its_arrays_at_once(way):
+    kernel, _ = kernel_of("out[UNIT_POS] += 1", "out: Array[i32]")
+    out = np.zeros(32, np.int32)
+    alive = weakref.ref(out)
+    gc.disable()
+    try:
+        (kernel.check if way == "check" else kernel.on("sim"))[1, 32](out)
+        del out
+        assert alive() is None
+    finally:
+        gc.enable()

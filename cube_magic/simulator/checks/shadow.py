@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from abc import ABC, abstractmethod
 
 import numpy as np
@@ -29,7 +30,10 @@ class Shadow(Watcher, ABC):
         self._order = Order(kernel)
         self._clock = self._order.clock
         self._findings = Findings()
-        self._races = Races(storages, self._order, self._findings, self._race, between_buffers)
+        shadow = weakref.proxy(self)  # a cycle would keep the arrays alive
+        self._races = Races(
+            storages, self._order, self._findings, lambda race: shadow._race(race), between_buffers
+        )
         self._contents = Contents(storages, self._clock)
 
     @abstractmethod
