@@ -15,7 +15,6 @@ from cube_magic.allocator.waits import Waits
 from cube_magic.allocator.wording import place
 from cube_magic.diagnostics import Span
 from cube_magic.ir import ops
-from cube_magic.ir.hopper import shared_references
 from cube_magic.ir.memory import Buffer
 from cube_magic.ir.nodes import Op, Value
 from cube_magic.ir.rewrite import regions_of
@@ -111,7 +110,7 @@ class _Hopes:
 
     def _is_one_of_many_elements(self, write: Op) -> bool:
         (buffer,) = self.timeline.named(self.timeline.writes[write])
-        is_one = write.kind in ops.ACCESSES and self.timeline.uniformity.is_uniform(write.operands[1])
+        is_one = write.kind.is_access and self.timeline.uniformity.is_uniform(write.operands[1])
         return is_one and buffer.length > 1
 
     def _is_choice_of_stage(self, op: Op) -> bool:
@@ -187,7 +186,7 @@ class _Hopes:
                     break
 
     def _surely_reads(self, read: Op, bit: int) -> bool:
-        return bit in map(self.timeline.candidates, shared_references(read))
+        return bit in map(self.timeline.candidates, read.read)
 
     def _move(self, buffer: Buffer, name: str, declared: Statement) -> Change | None:
         """Into the innermost loop that holds all the accesses, if no pass seems to need an earlier one."""

@@ -10,14 +10,12 @@ from cube_magic.allocator.barriers import choose_barriers
 from cube_magic.allocator.conflicts import Conflicts, find_conflicts
 from cube_magic.allocator.packing import Layout, end_to_end, heaviest_clique, pack
 from cube_magic.allocator.reasons import Reason, explain
-from cube_magic.allocator.timeline import Timeline, is_shared_access
+from cube_magic.allocator.timeline import Timeline, shared_accesses
 from cube_magic.allocator.verification import layout_faults, verify_layout
-from cube_magic.analysis.references import READS, WRITES, referents
-from cube_magic.ir import ops
-from cube_magic.ir.hopper import shared_references
+from cube_magic.analysis.references import referents
+from cube_magic.ir import nodes, ops
 from cube_magic.ir.memory import Buffer
 from cube_magic.ir.nodes import Kernel, Op
-from cube_magic.ir.rewrite import lanes_moved
 from cube_magic.ir.types import WIDEST_ACCESS
 
 Shapes = dict[str, tuple[int, int]]
@@ -70,7 +68,8 @@ class Allocation:
     def accesses(self, buffer: Buffer) -> tuple[Access, ...]:
         bit = self.timeline.bit[buffer]
         found = (op for op, buffers in self.timeline.accesses.items() if buffers & bit)
-        return tuple(Access(op, op.kind in READS, op.kind in WRITES) for op in found)
+        reads, writes = self.timeline.reads, self.timeline.writes
+        return tuple(Access(op, bool(reads.get(op, 0) & bit), bool(writes.get(op, 0) & bit)) for op in found)
 
     def alive_at(self, op: Op) -> tuple[Buffer, ...]:
         """The buffers that any op of the kernel accesses, or whose contents must outlast it."""
@@ -135,27 +134,21 @@ def _measure(kernel: Kernel) -> tuple[list[Buffer], Shapes]:
     for op in kernel.walk():
         if op.kind is ops.SHARED:
             declared[op.attr] = None
-        elif is_shared_access(op):
-            accesses.append(op)
+        elif op.kind.touched:
+            accesses += shared_accesses(op)
     candidates = referents(kernel) if accesses else {}
     widest: dict[object, int] = {}
-    for op in accesses:
-        width = _width(op)
-        for buffer in (each for reference in shared_references(op) for each in candidates[reference]):
-            widest[buffer] = max(widest.get(buffer, 1), width)
+    for access in accesses:
+        for buffer in candidates[access.reference]:
+            widest[buffer] = max(widest.get(buffer, 1), _alignment(access))
     shapes = {b.name: (b.size, max(b.align, widest[b])) for b in declared if b in widest}
     assert len(shapes) == len(widest), "two buffers have one name"
     return list(declared), shapes
 
 
-def _width(access: Op) -> int:
-    """The alignment that an access counts on."""
-    if access.kind in ops.HOPPER_OPS:
-        return 1  # The buffer's own alignment has been raised.
-    if access.kind is ops.COPY_ASYNC:
-        return int(access.attr[2])
-    lanes = lanes_moved(access)
-    size = lanes[0].scalar.size * len(lanes)
+def _alignment(access: nodes.Access) -> int:
+    """What an access counts on. For one with no extent, the buffer's own has been raised."""
+    size = extent.size if (extent := access.extent) else 1
     return min(size & -size, WIDEST_ACCESS)
 
 

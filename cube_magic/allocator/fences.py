@@ -10,16 +10,15 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from cube_magic.analysis.flow import EVERYTHING, unit_flow
-from cube_magic.analysis.references import READS, WRITES, Referent, Referents, referents
+from cube_magic.analysis.references import Referent, Referents, referents
 from cube_magic.ir import ops
-from cube_magic.ir.hopper import shared_references
 from cube_magic.ir.memory import ArrayParam, Buffer
 from cube_magic.ir.nodes import Kernel, Op
 from cube_magic.ir.types import Space
 
-_TELLING = ops.TILE_OPS | ops.ATOMICS | {ops.BARRIER, ops.PLANE_BARRIER, ops.FENCE, ops.RETURN}
-_TELLING |= {ops.BARRIER_ARRIVE, ops.NAMED_SYNC, ops.NAMED_ARRIVE}
-_ORDINARY = (READS | WRITES) - ops.HOPPER_OPS
+_TELLING = frozenset(
+    {ops.BARRIER, ops.PLANE_BARRIER, ops.FENCE, ops.RETURN, ops.BARRIER_ARRIVE, *ops.NAMED_OPS}
+)
 _SHARED, _GLOBAL = 1, 2
 
 
@@ -30,13 +29,13 @@ class _Touch(NamedTuple):
 
 def fence_sites(kernel: Kernel) -> dict[Op, Space]:
     """The ops of an allocated kernel that get a fence before them, with the widest memory that it must order."""
-    if not any(op.kind in ops.TILE_OPS for op in kernel.walk()):
+    if not any(_is_bulk(op) for op in kernel.walk()):
         return {}
     candidates = referents(kernel)
-    bulk = {touch for op in kernel.walk() if op.kind in ops.TILE_OPS for touch in _touches(op, candidates)}
+    bulk = {touch for op in kernel.walk() if _is_bulk(op) for touch in _touches(op, candidates)}
     exposed: dict[Op, int] = {}
     for op in kernel.walk():
-        for touch in _touches(op, candidates) if op.kind in _ORDINARY else ():
+        for touch in () if op.kind.hopper else _touches(op, candidates):
             if any(_meet(touch, other, kernel.offsets) for other in bulk):
                 exposed[op] = exposed.get(op, 0) | (
                     _SHARED if isinstance(touch.referent, Buffer) else _GLOBAL
@@ -44,18 +43,21 @@ def fence_sites(kernel: Kernel) -> dict[Op, Space]:
     # A copy may land as late as its wait.
     if landing := max((spaces for op, spaces in exposed.items() if op.kind is ops.COPY_ASYNC), default=0):
         exposed |= {op: landing for op in kernel.walk() if op.kind is ops.COPY_WAIT}
-    telling = [op for op in kernel.walk() if op.kind in _TELLING]
+    telling = [op for op in kernel.walk() if op.kind in _TELLING or op.kind.atomic or _is_bulk(op)]
     unfenced = unit_flow(kernel).spread(exposed, dict.fromkeys(telling, EVERYTHING))
     return {
         op: Space.GLOBAL if unfenced[op] & _GLOBAL else Space.SHARED for op in telling if unfenced.get(op)
     }
 
 
+def _is_bulk(op: Op) -> bool:
+    return op.kind.hopper and op.kind.reads
+
+
 def _touches(op: Op, candidates: Referents) -> Iterator[_Touch]:
-    for reference in shared_references(op) or op.operands[:1]:
-        yield from (_Touch(referent, op.kind in WRITES) for referent in candidates[reference])
-    if op.kind in ops.TILE_COPIES or op.kind is ops.COPY_ASYNC:
-        yield from (_Touch(array, op.kind is ops.TILE_STORE) for array in candidates[op.operands[3]])
+    return (
+        _Touch(referent, access.writes) for access in op.accesses for referent in candidates[access.reference]
+    )
 
 
 def _meet(one: _Touch, other: _Touch, offsets: Mapping[Buffer, int]) -> bool:

@@ -21,7 +21,7 @@ _ONLY_ONCE = {
 
 
 def review_hopper(kernel: Kernel, uniformity: Uniformity) -> None:
-    if not any(op.kind in ops.HOPPER_OPS for op in kernel.walk()):
+    if not any(op.kind.hopper for op in kernel.walk()):
         return
     flow = unit_flow(kernel)
     _refuse_early_uses(kernel, flow)
@@ -69,7 +69,7 @@ def _used_at_once(op: Op) -> list[Value]:
     """A jump only hands a result on, and the next product may add to it."""
     if op.kind is ops.WGMMA:
         return registers_of(op)[0]
-    return [] if op.regions or op.kind in ops.TERMINATORS else op.operands
+    return [] if op.regions or op.kind.is_terminator else op.operands
 
 
 def _sources(kernel: Kernel, bits: dict[Op, int]) -> dict[Value, int]:

@@ -9,17 +9,15 @@ from cube_magic.allocator.waits import Waits
 from cube_magic.allocator.wording import listed, place, why_divergent
 from cube_magic.diagnostics import CompileError
 from cube_magic.ir import ops
-from cube_magic.ir.hopper import shared_references
 from cube_magic.ir.memory import Buffer
 from cube_magic.ir.nodes import Kernel, Op
-
-_REVIEWED = ops.HOPPER_OPS | {ops.SHARED, ops.FREE}
+from cube_magic.ir.types import Space
 
 
 def review(kernel: Kernel) -> None:
     """Raises the first error."""
     refuse_stale_references(kernel)
-    if not any(op.kind in _REVIEWED for op in kernel.walk()):
+    if not any(op.kind.hopper or op.kind in (ops.SHARED, ops.FREE) for op in kernel.walk()):
         return
     timeline = Timeline(kernel)
     for op in timeline.uniformity.flow.walk():
@@ -56,7 +54,12 @@ def _bad_free(timeline: Timeline, free: Op) -> CompileError:
 
 
 def _refuse_unwritten_reads(timeline: Timeline) -> None:
-    reads = [(op, timeline.candidates(source)) for op in timeline.reads for source in shared_references(op)]
+    reads = [
+        (op, timeline.candidates(source))
+        for op in timeline.reads
+        for source in op.read
+        if source.type is Space.SHARED
+    ]
     written = timeline.flow.spread(timeline.writes, timeline.ends)
     unwritten = [(read, buffers) for read, buffers in reads if not buffers & written[read]]
     if not unwritten:
@@ -66,7 +69,7 @@ def _refuse_unwritten_reads(timeline: Timeline) -> None:
     waits, below = Waits(timeline), timeline.flow.spread(timeline.writes, timeline.walls(), backward=True)
     used = {operand for op in flow.walk() for operand in op.operands}
     for read, buffers in unwritten:
-        has_waited = waits.crosses(read) and read.kind not in ops.ATOMICS
+        has_waited = waits.crosses(read) and not read.kind.atomic
         reaching = written.get(read, 0) | (below[read] if has_waited else 0)
         only_writes = read.kind is ops.ATOMIC_EXCHANGE and read.result not in used
         if not buffers & reaching and not only_writes:

@@ -11,20 +11,18 @@ from collections.abc import Iterator
 
 from cube_magic.allocator.wording import place
 from cube_magic.analysis.flow import unit_flow
-from cube_magic.analysis.references import READS, WRITES, Handover, handovers
+from cube_magic.analysis.references import Handover, handovers
 from cube_magic.analysis.uniformity import Uniformity
 from cube_magic.diagnostics import CompileError
 from cube_magic.ir import ops
-from cube_magic.ir.hopper import shared_references
 from cube_magic.ir.nodes import Kernel, Op, Value
 from cube_magic.ir.types import Space
 
-_ACCESSES = READS | WRITES
 _DECLARATIONS = frozenset({ops.SHARED, ops.LOCAL})
 
 
 def refuse_stale_references(kernel: Kernel) -> None:
-    accesses = [op for op in kernel.walk() if op.kind in _ACCESSES and any(map(_is_choice, _references(op)))]
+    accesses = [op for op in kernel.walk() if op.kind.touched and any(map(_is_choice, _references(op)))]
     if not accesses:
         return
     uniformity = Uniformity(kernel)
@@ -40,8 +38,8 @@ def refuse_stale_references(kernel: Kernel) -> None:
             raise CompileError(uses[reference].span, message, hint)
 
 
-def _references(access: Op) -> list[Value]:
-    return list(dict.fromkeys(shared_references(access) or access.operands[:1]))
+def _references(op: Op) -> list[Value]:
+    return list(dict.fromkeys(access.reference for access in op.accesses))
 
 
 def _is_choice(reference: Value) -> bool:

@@ -12,17 +12,14 @@ from operator import or_
 from cube_magic.allocator.packing.problem import members
 from cube_magic.analysis.copies import in_flight
 from cube_magic.analysis.flow import EVERYTHING, Flow
-from cube_magic.analysis.references import READS, WRITES
 from cube_magic.analysis.uniformity import Uniformity
 from cube_magic.ir import ops
-from cube_magic.ir.hopper import shared_references
 from cube_magic.ir.memory import Buffer
-from cube_magic.ir.nodes import Kernel, Op, Value
-from cube_magic.ir.types import Space
+from cube_magic.ir.nodes import Access, Kernel, Op, Value
 
 
-def is_shared_access(op: Op) -> bool:
-    return (op.kind in READS or op.kind in WRITES) and op.operands[0].type is Space.SHARED
+def shared_accesses(op: Op) -> list[Access]:
+    return [access for access in op.accesses if access.is_shared] if op.kind.touched else []
 
 
 class Timeline:
@@ -31,6 +28,8 @@ class Timeline:
         self.buffers: list[Buffer] = list({op.attr: None for op in kernel.walk() if op.kind is ops.SHARED})
         self.bit = {buffer: 1 << number for number, buffer in enumerate(self.buffers)}
         self.accesses: dict[Op, int] = {}
+        self.reads: dict[Op, int] = {}
+        self.writes: dict[Op, int] = {}
         self.ends: dict[Op, int] = {}
         """The declarations and the `free`s: no contents outlast them."""
         self.barriers: list[Op] = []
@@ -38,9 +37,7 @@ class Timeline:
         self.unproved_barriers: list[Op] = []
         for op in self.uniformity.flow.walk():
             self._note(op)
-        self.reads = {op: buffers for op, buffers in self.accesses.items() if op.kind in READS}
-        self.writes = {op: buffers for op, buffers in self.accesses.items() if op.kind in WRITES}
-        lasting = (buffers for op, buffers in self.writes.items() if op.kind in ops.HOPPER_OPS)
+        lasting = (buffers for op, buffers in self.writes.items() if op.kind.hopper)
         self.lasting = reduce(or_, lasting, 0)
         """Barrier objects, and buffers that tiles are copied to. They do not die at a last read."""
         self.running = in_flight(self.uniformity.flow, self.accesses)
@@ -54,9 +51,15 @@ class Timeline:
         )
 
     def _note(self, op: Op) -> None:
-        if is_shared_access(op):
-            self.accesses[op] = reduce(or_, map(self.candidates, shared_references(op)))
-        elif op.kind is ops.SHARED:
+        for access in shared_accesses(op):
+            for table, applies in (
+                (self.accesses, True),
+                (self.reads, access.reads),
+                (self.writes, access.writes),
+            ):
+                if applies:
+                    table[op] = table.get(op, 0) | self.candidates(access.reference)
+        if op.kind is ops.SHARED:
             self.ends[op] = self.bit[op.attr]
         elif op.kind is ops.BARRIER:
             (self.barriers if self.uniformity.is_proved(op) else self.unproved_barriers).append(op)

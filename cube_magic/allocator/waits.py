@@ -9,12 +9,12 @@ from __future__ import annotations
 from functools import cached_property
 
 from cube_magic.allocator.timeline import Timeline
-from cube_magic.analysis.references import READS, WRITES
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import Op
 
-_WAITS = ops.ATOMICS & READS | {ops.BARRIER_WAIT, ops.NAMED_SYNC, ops.SET_REGISTERS}
-_SIGNALS = ops.ATOMICS & WRITES | ops.NAMED_OPS | {ops.BARRIER_ARRIVE, ops.TILE_LOAD, ops.SET_REGISTERS}
+_WAITS = frozenset({ops.BARRIER_WAIT, ops.NAMED_SYNC, ops.SET_REGISTERS})
+_SIGNALS = ops.NAMED_OPS | {ops.BARRIER_ARRIVE, ops.TILE_LOAD, ops.SET_REGISTERS}
+"""Besides atomics."""
 
 # What a wait and its signal have in common, as a bitset: one of these, or above them a shared buffer.
 _NAMED_BARRIER, _REGISTERS, _GLOBAL_MEMORY, _FIRST_BUFFER = 1, 2, 4, 8
@@ -32,10 +32,10 @@ class Waits:
     @cached_property
     def _crossed(self) -> set[Op]:
         flow, walls = self._uniformity.flow, self._timeline.walls()
-        waits = {op: self._channel(op) for op in flow.walk() if op.kind in _WAITS and self._can_lag(op)}
+        waits = {op: self._channel(op) for op in flow.walk() if _may_wait(op) and self._can_lag(op)}
         if not waits:
             return set()
-        signals = {op: self._channel(op) for op in flow.walk() if op.kind in _SIGNALS}
+        signals = {op: self._channel(op) for op in flow.walk() if _may_signal(op)}
         above, below = flow.spread(waits, walls), flow.spread(signals, walls, backward=True)
         return {op for op in flow.walk() if op not in walls and above[op] & (below[op] | signals.get(op, 0))}
 
@@ -44,12 +44,12 @@ class Waits:
             return _NAMED_BARRIER
         if op.kind is ops.SET_REGISTERS:
             return _REGISTERS
-        reference = op.operands[4 if op.kind is ops.TILE_LOAD else 0]
+        reference = op.operand("barrier") if op.kind.hopper else op.accesses[0].reference
         return self._timeline.candidates(reference) * _FIRST_BUFFER or _GLOBAL_MEMORY
 
     def _can_lag(self, wait: Op) -> bool:
         """Whether some units may still be held here when others have gone on."""
-        if wait.kind in ops.ATOMICS:
+        if wait.kind.atomic:
             return wait in self._spinning
         is_alike = self._uniformity.is_proved(wait) and all(map(self._uniformity.is_uniform, wait.operands))
         return not (wait.kind is ops.BARRIER_WAIT and is_alike)
@@ -60,7 +60,15 @@ class Waits:
         every = list(self._uniformity.kernel.walk())
         used = {operand for op in every for operand in op.operands}
         repeated = (op for loop in every if _is_open_ended(loop) for op in loop.regions[0].walk())
-        return {op for op in repeated if op.kind in ops.ATOMICS and not used.isdisjoint(op.results)}
+        return {op for op in repeated if op.kind.atomic and not used.isdisjoint(op.results)}
+
+
+def _may_wait(op: Op) -> bool:
+    return op.kind.reads if op.kind.atomic else op.kind in _WAITS
+
+
+def _may_signal(op: Op) -> bool:
+    return op.kind.writes if op.kind.atomic else op.kind in _SIGNALS
 
 
 def _is_open_ended(op: Op) -> bool:

@@ -10,10 +10,11 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 
 from cube_magic.analysis.positions import Positions
-from cube_magic.analysis.references import WRITES, Referent, Referents
+from cube_magic.analysis.references import Referent, Referents
 from cube_magic.ir import ops
-from cube_magic.ir.nodes import Constant, Kernel, Op, Region, Value
+from cube_magic.ir.nodes import Access, Constant, Kernel, Op, Region, Value
 from cube_magic.ir.ops import OpDef
+from cube_magic.ir.rows import Result, Use
 from cube_magic.ir.types import Space
 
 Rejoin = Op | Region
@@ -22,27 +23,18 @@ Rejoin = Op | Region
 Away = Mapping[Rejoin, Op]
 """For each place where units may be waiting, the `if` or `for` that sent them there."""
 
-_PLANE_WIDE = frozenset(
-    {
-        ops.PLANE_SUM,
-        ops.PLANE_PROD,
-        ops.PLANE_MIN,
-        ops.PLANE_MAX,
-        ops.PLANE_ALL,
-        ops.PLANE_ANY,
-        ops.PLANE_BALLOT,
-    }
-)
-# The result is the first operand, of this unit or of another.
-_FIRST_OPERAND = frozenset(
-    {ops.CHECK, ops.PLANE_SHUFFLE, ops.PLANE_SHUFFLE_XOR, ops.PLANE_SHUFFLE_UP, ops.PLANE_SHUFFLE_DOWN}
-)
-_OWN_RESULT = (ops.ATOMICS | ops.PLANE_OPS | ops.MATRIX_OPS | {ops.UNIT_POS, ops.WGMMA}) - _FIRST_OPERAND
 # These may give one result for different positions.
 _LOSSY = frozenset(
     {ops.UNIT_POS, ops.FLOOR_DIV, ops.QUOTIENT, ops.SHR, ops.AND, ops.OR, ops.SUB, ops.MUL_HI}
     | {ops.EQ, ops.NE, ops.LT, ops.LE, ops.GT, ops.GE, ops.IN_BOUNDS}
 )
+
+
+def may_be_overtaken(access: Access) -> bool:
+    """Whether it is a read whose results are uniform unless a write comes between two units' reads."""
+    op = access.op
+    goes_to_the_unit = op.results or any(reference.type is Space.LOCAL for reference in op.written)
+    return Use.READ in access.row.use and bool(goes_to_the_unit) and op.kind.result is not Result.VARYING
 
 
 class Divergence:
@@ -64,7 +56,7 @@ class Divergence:
 
         self._candidates = candidates
         self._racing = racing
-        self._own_result = _OWN_RESULT - _PLANE_WIDE if plane else _OWN_RESULT
+        self._is_plane = plane
         self._varying_locals: dict[Referent, Op] = {}
         self._depth: dict[Rejoin, int] = {}
         self._arrivals: dict[Rejoin, dict[Rejoin, Op]] = {}
@@ -94,25 +86,26 @@ class Divergence:
                 after = rule(op, away)
                 yields = yields and after is not None
                 away = after or {}
-            elif op.results and op.results[0] not in self.varying:
-                if origin := self._origin(op):
-                    self._vary(op.results, origin)
-            elif op.kind in WRITES and op.operands[0].type is Space.LOCAL:
-                self._store_local(op, away)
+                continue
+            if op.results and op.results[0] not in self.varying and (origin := self._origin(op)):
+                self._vary(op.results, origin)
+            for reference in op.written:
+                if reference.type is Space.LOCAL:
+                    self._store_local(op, reference, away)
         return away if yields else None
 
     # --- Values
 
     def _origin(self, op: Op) -> Op | None:
         kind = op.kind
-        if kind in self._own_result:
-            origin: Op | None = op
-        elif kind is ops.UNIFORM or kind in _PLANE_WIDE:
+        if kind.result is Result.UNIFORM or (kind.result is Result.PER_PLANE and self._is_plane):
             return None
+        if kind.result in (Result.VARYING, Result.PER_PLANE):
+            origin: Op | None = op
         else:
-            origin = self._first_origin(op.operands[:1] if kind in _FIRST_OPERAND else op.operands)
+            origin = self._first_origin(op.operands[:1] if kind.result is Result.LIKE_FIRST else op.operands)
         if origin is None:
-            return self._load_origin(op) if kind is ops.LOAD else None
+            return self._load_origin(op) if kind.reads else None
         return None if kind in _LOSSY and self._agree_after_all(op) else origin
 
     def _agree_after_all(self, op: Op) -> bool:
@@ -127,11 +120,13 @@ class Divergence:
     def _load_origin(self, load: Op) -> Op | None:
         if load in self._racing:
             return load
-        return next(filter(None, map(self._varying_locals.get, self._candidates[load.operands[0]])), None)
+        buffers = (buffer for reference in load.read for buffer in self._candidates[reference])
+        return next(filter(None, map(self._varying_locals.get, buffers)), None)
 
-    def _store_local(self, store: Op, away: Away) -> None:
-        if origin := self._first_origin(store.operands) or next(iter(away.values()), None):
-            for buffer in self._candidates[store.operands[0]]:
+    def _store_local(self, store: Op, reference: Value, away: Away) -> None:
+        copied = self._load_origin(store) if store.kind.reads else None
+        if origin := self._first_origin(store.operands) or next(iter(away.values()), copied):
+            for buffer in self._candidates[reference]:
                 self._varying_locals.setdefault(buffer, origin)
 
     def _vary(self, values: Iterable[Value], origin: Op) -> None:

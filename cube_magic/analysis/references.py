@@ -16,11 +16,6 @@ Referents = dict[Value, tuple[Referent, ...]]
 Storage = Referent | int
 """A referent, or the number of some arguments that may overlap."""
 
-# What an op does to the memory behind its first operand.
-WRITES = frozenset(kind for kind in ops.ACCESSES if ops.Effect.WRITE in kind.effects) | {ops.COPY_ASYNC}
-WRITES |= {ops.TILE_LOAD, ops.BARRIER_INIT}
-READS = ops.ACCESSES - {ops.STORE, ops.ATOMIC_STORE} | {ops.TILE_STORE, ops.WGMMA}
-
 _ORIGINS = frozenset({ops.SHARED, ops.LOCAL, ops.ARRAY, ops.TABLE})
 _COPIES = frozenset({ops.SELECT, ops.UNIFORM})
 _HANDING_ON = _COPIES | {ops.IF, ops.BLOCK, ops.LOOP, ops.FOR, ops.BREAK, ops.CONTINUE}
@@ -57,26 +52,15 @@ def referents(kernel: Kernel) -> Referents:
 
 
 def written_arrays(kernel: Kernel) -> frozenset[ArrayParam]:
-    """The arguments that a store or an atomic may touch under their own names."""
+    """The arguments that the kernel may write under their own names."""
     candidates = referents(kernel)
-    written = (r for op in kernel.walk() if (reference := written_by(op)) for r in candidates[reference])
+    written = (r for op in kernel.walk() for reference in op.written for r in candidates[reference])
     return frozenset(referent for referent in written if isinstance(referent, ArrayParam))
 
 
 def storage_of(referent: Referent) -> Storage:
     overlap = referent.overlap if isinstance(referent, ArrayParam) else None
     return referent if overlap is None else overlap
-
-
-def read_by(op: Op) -> Value | None:
-    """Of a product's two references, only the first."""
-    if op.kind is ops.COPY_ASYNC or op.kind is ops.TILE_LOAD:
-        return op.operands[3]
-    return op.operands[0] if op.kind in READS else None
-
-
-def written_by(op: Op) -> Value | None:
-    return op.operands[3] if op.kind is ops.TILE_STORE else op.operands[0] if op.kind in WRITES else None
 
 
 def handovers(op: Op) -> Iterator[Handover]:

@@ -17,26 +17,26 @@ from __future__ import annotations
 from functools import cached_property
 
 from cube_magic.analysis.copies import in_flight
-from cube_magic.analysis.divergence import Divergence
+from cube_magic.analysis.divergence import Divergence, may_be_overtaken
 from cube_magic.analysis.flow import EVERYTHING, Flow, cube_flow
-from cube_magic.analysis.references import Referent, Storage, referents, storage_of, written_by
+from cube_magic.analysis.references import Referent, Storage, referents, storage_of
 from cube_magic.ir import ops
 from cube_magic.ir.hopper import GROUP
-from cube_magic.ir.nodes import Kernel, Op, Value
-from cube_magic.ir.types import Space
+from cube_magic.ir.nodes import Access, Kernel, Op, Value
+from cube_magic.ir.types import Space, Type
 
 
 class Uniformity:
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
         self.referents = referents(kernel)
-        self._loads: dict[Space, list[Op]] = {space: [] for space in Space}
-        self._writes: dict[Space, list[Op]] = {space: [] for space in Space}
-        for op in kernel.walk():
-            if reference := op.operands[0] if op.kind is ops.LOAD else written_by(op):
-                space = reference.type
-                assert isinstance(space, Space)
-                (self._loads if op.kind is ops.LOAD else self._writes)[space].append(op)
+        self._loads: dict[Type, list[Access]] = {space: [] for space in Space}
+        self._writes: dict[Type, list[Access]] = {space: [] for space in Space}
+        for access in (access for op in kernel.walk() if op.kind.touched for access in op.accesses):
+            if access.writes:
+                self._writes[access.reference.type].append(access)
+            if may_be_overtaken(access):
+                self._loads[access.reference.type].append(access)
 
         self._racing = self._racing_global_loads()
         self._flow: Flow | None = None
@@ -100,28 +100,36 @@ class Uniformity:
                 return divergence
 
     def _racing_global_loads(self) -> set[Op]:
-        def storage(op: Op) -> set[Storage]:
-            return set(map(storage_of, self.referents[written_by(op) or op.operands[0]]))
+        def storage(access: Access) -> set[Storage]:
+            return set(map(storage_of, self.referents[access.reference]))
 
-        written = {memory for op in self._writes[Space.GLOBAL] for memory in storage(op)}
-        return {load for load in self._loads[Space.GLOBAL] if not written.isdisjoint(storage(load))}
+        written = {memory for write in self._writes[Space.GLOBAL] for memory in storage(write)}
+        return {load.op for load in self._loads[Space.GLOBAL] if not written.isdisjoint(storage(load))}
 
     def _find_racing_shared_loads(self, divergence: Divergence) -> bool:
         """Adds to the racing loads, and tells whether `divergence` relied on one of them."""
-        trusted = [load for load in self._loads[Space.SHARED] if load.results[0] not in divergence.varying]
+        trusted = [
+            load
+            for load in self._loads[Space.SHARED]
+            if load.op not in self._racing and divergence.varying.keys().isdisjoint(load.op.results[:1])
+        ]
         if not trusted:
             return False
         bit: dict[Referent, int] = {}
 
-        def buffers(op: Op) -> int:
-            return sum(bit.setdefault(b, 1 << len(bit)) for b in self.referents[op.operands[0]])
+        def buffers(access: Access) -> int:
+            return sum(bit.setdefault(b, 1 << len(bit)) for b in self.referents[access.reference])
 
-        writes = {op: buffers(op) for op in self._writes[Space.SHARED]}
+        writes: dict[Op, int] = {}
+        for write in self._writes[Space.SHARED]:
+            writes[write.op] = writes.get(write.op, 0) | buffers(write)
         # A barrier that the compiler added is no promise: it may be gone when reuse is off.
         barriers = [op for op in self.flow.walk() if op.kind is ops.BARRIER and not op.attr]
         walls = dict.fromkeys(filter(self.is_proved, barriers), EVERYTHING)
         writes |= {op: bits for op, bits in in_flight(self.flow, writes).items() if op in walls}
         earlier, later = self.flow.spread(writes, walls), self.flow.spread(writes, walls, backward=True)
-        racing = [load for load in trusted if buffers(load) & (earlier.get(load, 0) | later.get(load, 0))]
+        racing = [
+            load.op for load in trusted if buffers(load) & (earlier.get(load.op, 0) | later.get(load.op, 0))
+        ]
         self._racing.update(racing)
         return bool(racing)

@@ -1,4 +1,4 @@
-"""What Hopper's ops carry as attributes, and the limits of its hardware."""
+"""The limits of Hopper's hardware, and how its ops are taken apart."""
 
 from __future__ import annotations
 
@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 from cube_magic.diagnostics import UnsupportedError
 from cube_magic.ir import ops
+from cube_magic.ir.attributes import Box
 from cube_magic.ir.memory import ArrayParam
 from cube_magic.ir.nodes import Kernel, Op, Value
-from cube_magic.ir.types import WIDEST_ACCESS, Scalar, Space
+from cube_magic.ir.types import WIDEST_ACCESS
 from cube_magic.targets import TARGETS, Target
 
 HOPPER = TARGETS["sm_90"]
@@ -30,40 +31,6 @@ LONGEST_AXIS = (1 << 31) - 1
 
 
 @dataclass(frozen=True, slots=True)
-class Tile:
-    """A matrix in shared memory, as panels that stand side by side. Each panel is contiguous."""
-
-    element: Scalar
-    panels: int
-    rows: int
-    columns: int
-    """Of one panel."""
-    panel_stride: int
-    """In bytes."""
-    swizzled: bool = False
-    transposed: bool = False
-    """What is meant is the transpose of what is stored."""
-
-    @property
-    def row_bytes(self) -> int:
-        return self.columns * self.element.size
-
-    @property
-    def panel_bytes(self) -> int:
-        return self.rows * self.row_bytes
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        width = self.panels * self.columns
-        return (width, self.rows) if self.transposed else (self.rows, width)
-
-    def __str__(self) -> str:
-        words = [self.element, self.panels, self.rows, self.columns, self.panel_stride]
-        words += ["swizzled"] * self.swizzled + ["transposed"] * self.transposed
-        return f"tile({', '.join(map(str, words))})"
-
-
-@dataclass(frozen=True, slots=True)
 class TileMap:
     """What the copy engine is told of an array: a launch makes one descriptor for each."""
 
@@ -75,7 +42,7 @@ class TileMap:
 
     @staticmethod
     def of(copy: Op) -> TileMap:
-        array, tile = copy.operands[3].op, copy.attr
+        array, tile = copy.operand("array").op, copy.attr
         assert array is not None
         return TileMap(array.attr, tile.rows, tile.columns, tile.swizzled, copy.kind is ops.TILE_STORE)
 
@@ -106,10 +73,10 @@ def tile_maps(kernel: Kernel) -> tuple[TileMap, ...]:
 
 
 def corner_of(copy: Op) -> list[Value]:
-    return copy.operands[7 if copy.kind is ops.TILE_LOAD else 4 :]
+    return copy.operands[copy.kind.position_of("corner") :]
 
 
-def tiles_of(op: Op) -> list[tuple[Tile, list[Value]]]:
+def boxes_of(op: Op) -> list[tuple[Box, list[Value]]]:
     """The tiles that an op reads or writes, each with its reference, offset and guard."""
     tiles = op.attr if op.kind is ops.WGMMA else (op.attr,)
     return [(tile, op.operands[3 * place : 3 * place + 3]) for place, tile in enumerate(tiles)]
@@ -122,12 +89,6 @@ def registers_of(product: Op) -> tuple[list[Value], list[Value]]:
     return rest[:words], rest[words:]
 
 
-def shared_references(op: Op) -> list[Value]:
-    """Those whose contents an access reads or writes."""
-    references = [address[0] for _, address in tiles_of(op)] if op.kind is ops.WGMMA else op.operands[:1]
-    return [reference for reference in references if reference.type is Space.SHARED]
-
-
 def registers_at_entry(units: int) -> int:
     """What each unit has in a kernel that sets its registers: an equal share of the multiprocessor's."""
     return min(MOST_REGISTERS, HOPPER.registers_per_multiprocessor // units // REGISTER_STEP * REGISTER_STEP)
@@ -135,7 +96,7 @@ def registers_at_entry(units: int) -> int:
 
 def require_hopper(kernel: Kernel, target: Target | None, where: str = "") -> None:
     """Refuses a kernel with Hopper's ops on any other target. `where` names a back end that has none."""
-    op = next((op for op in kernel.walk() if op.kind in ops.HOPPER_OPS), None)
+    op = next((op for op in kernel.walk() if op.kind.hopper), None)
     if op is not None and (target is None or target.capability != HOPPER.capability):
         raise UnsupportedError(
             op.span,

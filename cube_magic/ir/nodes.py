@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cube_magic.diagnostics import Span
 from cube_magic.ir import ops
 from cube_magic.ir.memory import Buffer, Param
-from cube_magic.ir.numerics import convert_number
-from cube_magic.ir.ops import OpDef
-from cube_magic.ir.types import BOOL, Scalar, Type
+from cube_magic.ir.rows import OpDef, Operand, Use
+from cube_magic.ir.types import BOOL, Scalar, Space, Type, convert_number
 
 
 class Value:
@@ -100,6 +99,48 @@ class Region:
                 pending.pop()
 
 
+class Extent(NamedTuple):
+    offset: Value
+    unit: int
+    """The bytes that the offset counts in."""
+    size: int
+    """Those that each unit touches there."""
+
+
+class Access(NamedTuple):
+    """What one op does to the memory behind one of its operands."""
+
+    op: Op
+    position: int
+    row: Operand
+
+    @property
+    def reference(self) -> Value:
+        return self.op.operands[self.position]
+
+    @property
+    def is_shared(self) -> bool:
+        return self.reference.type is Space.SHARED
+
+    @property
+    def reads(self) -> bool:
+        return self.row.use is not Use.WRITE
+
+    @property
+    def writes(self) -> bool:
+        return Use.WRITE in self.row.use
+
+    @property
+    def guard(self) -> Value:
+        """Of one that has an extent."""
+        return self.op.operands[self.position + 2]
+
+    @property
+    def extent(self) -> Extent | None:
+        """None if it may touch any byte of its buffer."""
+        return self.row.measure and Extent(self.op.operands[self.position + 1], *self.row.measure(self.op))
+
+
 class Op:
     """One instruction. Its row in ops.py says what the operands and the attribute are."""
 
@@ -125,6 +166,27 @@ class Op:
     def result(self) -> Value:
         (result,) = self.results
         return result
+
+    def operand(self, name: str) -> Value:
+        return self.operands[self.kind.position_of(name)]
+
+    @property
+    def accesses(self) -> list[Access]:
+        return [
+            Access(self, at, row)
+            for position, row in self.kind.touched
+            for at in range(position, len(self.operands) if row.many else position + 1)
+            if isinstance(self.operands[at].type, Space)
+        ]
+
+    @property
+    def read(self) -> list[Value]:
+        """The references whose memory it reads."""
+        return [access.reference for access in self.accesses if access.reads] if self.kind.reads else []
+
+    @property
+    def written(self) -> list[Value]:
+        return [access.reference for access in self.accesses if access.writes] if self.kind.writes else []
 
     @property
     def initial(self) -> list[Value]:

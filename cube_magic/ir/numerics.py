@@ -12,50 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cube_magic.ir.types import BF16, BOOL, F32, F64, FLOATS, SCALAR_OF_DTYPE, Scalar
+from cube_magic.ir.types import Scalar, convert, round_to_odd
 
 Lanes = NDArray[Any]
-
-
-def convert(x: Lanes, to: Scalar) -> Lanes:
-    """Rounds to even and wraps integers. A float that becomes an integer truncates and saturates; NaN gives 0."""
-    source = SCALAR_OF_DTYPE[x.dtype]
-    if to is BOOL:
-        return np.asarray(x != 0)
-    if source.is_float and to.is_integer:
-        wide = x.astype(np.float64)
-        too_high = wide >= float(to.max + 1)
-        inside = np.where(too_high | np.isnan(wide), 0.0, np.maximum(wide, float(to.min)))
-        return np.where(too_high, to.dtype.type(to.max), inside.astype(to.dtype))
-    if to is BF16 and source is not F32:
-        if source.is_integer and source.size == 8:
-            # The low bits that f64 would drop matter only for whether they are all zero.
-            x = np.where(
-                (np.abs(x.astype(np.float64)) >= 2.0**53) & (x & 0xFFF != 0), x >> 12 << 12 | 0x800, x
-            )
-        wide = x.astype(np.float64)
-        nearest = wide.astype(np.float32)
-        return _round_to_odd(nearest, wide - nearest).astype(to.dtype)
-    return x.astype(to.dtype)
-
-
-def convert_number(number: Any, to: Scalar) -> Any:
-    """One Python or NumPy number as the NumPy scalar that `convert` would make of it."""
-    if to in FLOATS and isinstance(number, int | float) and abs(number) < 1 << 53:
-        return to.dtype.type(float(number))
-    with np.errstate(all="ignore"):
-        if isinstance(number, int) and to.is_integer:
-            return to.dtype.type((number - to.min) % (1 << to.bits) + to.min)
-        wide = np.asarray(number)
-        return convert(wide if wide.dtype in SCALAR_OF_DTYPE else wide.astype(F64.dtype), to)[()]
-
-
-def _round_to_odd(nearest: Lanes, error: Lanes) -> Lanes:
-    """Keeps in the last bit whether `nearest` is inexact, so that rounding it again is as good as rounding once."""
-    bits = nearest.view(f"i{nearest.itemsize}")
-    inexact = (error != 0) & np.isfinite(nearest) & (bits & 1 == 0)
-    step = np.where((error < 0) == np.signbit(nearest), 1, -1).astype(bits.dtype)
-    return np.where(inexact, bits + step, bits).view(nearest.dtype)
 
 
 def fused_multiply_add(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
@@ -65,7 +24,7 @@ def fused_multiply_add(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
     total = np.asarray(product + addend)
     from_addend = total - product
     error = (product - (total - from_addend)) + (addend - from_addend)
-    return _round_to_odd(total, error).astype(np.float32)
+    return round_to_odd(total, error).astype(np.float32)
 
 
 def _exact_multiply_add(a: float, b: float, c: float) -> float:

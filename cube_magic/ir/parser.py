@@ -9,16 +9,16 @@ import json
 import re
 import textwrap
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from itertools import repeat
+from typing import Any, TypeVar, get_origin
 
 import numpy as np
 
 from cube_magic.diagnostics import Source, Span
 from cube_magic.ir import ops
-from cube_magic.ir.hopper import Tile
+from cube_magic.ir.attributes import Box, Check, Fault
 from cube_magic.ir.memory import ArrayParam, Buffer, Param, ScalarParam, Table
 from cube_magic.ir.nodes import FALSE, TRUE, Constant, Kernel, Op, Region, Value
-from cube_magic.ir.records import Check, Fault
 from cube_magic.ir.types import F32, I32, SCALARS, Element, Scalar, SlotType, Space, Type, VectorType
 
 T = TypeVar("T")
@@ -265,47 +265,43 @@ class _Parser:
             return Constant(type, np.array(int(digits, 16), f"u{type.size}").view(type.dtype)[()])
         return Constant(type, float(digits) if type.is_float else int(digits, 0))
 
-    def tile(self) -> Tile:
-        self.line.expect("tile", "(")
+    def box(self) -> Box:
+        self.line.expect("box", "(")
         element = self.line.one_of(_SCALARS, "a type")
         self.line.expect(",")
         words = self.line.several(self.line.take)
         self.line.expect(")")
         panels, rows, columns, stride = map(int, words[:4])
-        return Tile(element, panels, rows, columns, stride, "swizzled" in words, "transposed" in words)
+        return Box(element, panels, rows, columns, stride, "swizzled" in words, "transposed" in words)
 
     def attribute(self, op: Op) -> object:
         line = self.line
-        match op.kind:
-            case ops.BLOCK | ops.LOOP | ops.FOR:
-                words = line.several(line.take)
-                self.labels[words[0]] = op
-                return "no_wrap" in words or None
-            case ops.BREAK | ops.CONTINUE:
-                return line.one_of(self.labels, "a label")
-            case ops.SCALAR | ops.ARRAY | ops.MISALIGNMENT:
-                return line.one_of(self.params, "a parameter")
-            case ops.EXTENT | ops.STRIDE:
-                param = line.one_of(self.params, "a parameter")
-                line.expect(",")
-                return param, int(line.take())
-            case ops.SHARED | ops.LOCAL:
-                return line.one_of(self.buffers, "a buffer")
-            case ops.TABLE:
-                return line.one_of(self.tables, "a table")
-            case ops.CHECK:
-                fault = line.one_of(_FAULTS, "a fault")
-                return Check(fault, *(line.several(line.name) if line.accept(",") else ()))
-            case ops.TILE_LOAD | ops.TILE_STORE:
-                return self.tile()
-            case ops.WGMMA:
-                return tuple(line.several(self.tile))
-            case ops.PROXY_FENCE:
-                return line.one_of(_VALUE_TYPES, "a kind of memory")
-            case ops.COPY_ASYNC | ops.BARRIER_INIT:
-                return tuple(map(int, line.several(line.take)))
-            case ops.MMA:
-                return line.one_of(_SCALARS, "a type")
-            case ops.PRINT:
-                return line.name()
+        if op.kind.regions:
+            words = line.several(line.take)
+            self.labels[words[0]] = op
+            return "no_wrap" in words or None
+        return (
+            line.one_of(self.labels, "a label") if op.kind.is_terminator else self.literal(op.kind.attribute)
+        )
+
+    def literal(self, type: Any) -> object:
+        line = self.line
+        if get_origin(type) is tuple:
+            types = repeat(type.__args__[0]) if ... in type.__args__ else iter(type.__args__)
+            return tuple(line.several(lambda: self.literal(next(types, int))))
+        if type is Check:
+            fault = line.one_of(_FAULTS, "a fault")
+            return Check(fault, *(line.several(line.name) if line.accept(",") else ()))
+        named: dict[object, tuple[Mapping[str, object], str]] = {
+            ArrayParam: (self.params, "a parameter"),
+            ScalarParam: (self.params, "a parameter"),
+            Buffer: (self.buffers, "a buffer"),
+            Table: (self.tables, "a table"),
+            Space: (_VALUE_TYPES, "a kind of memory"),
+            Scalar: (_SCALARS, "a type"),
+        }
+        if type in named:
+            return line.one_of(*named[type])
+        if type in (Box, str):
+            return self.box() if type is Box else line.name()
         return line.accept("no_wrap") or line.accept("added") or int(line.take())

@@ -29,9 +29,9 @@ from collections.abc import Iterable
 
 from cube_magic.diagnostics import Span
 from cube_magic.ir import ops
+from cube_magic.ir.attributes import Check
 from cube_magic.ir.memory import ArrayParam, Buffer, Param, ScalarParam, Table
 from cube_magic.ir.nodes import Constant, Kernel, Op, Region, Value
-from cube_magic.ir.records import Check
 from cube_magic.ir.types import BOOL, F32, I32
 
 _COMMENT_COLUMN = 64

@@ -16,8 +16,6 @@ site + 1, then the bits of each operand in the low end of a word. An entry that 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -29,6 +27,7 @@ from cube_magic.diagnostics import (
     KernelZeroDivisionError,
 )
 from cube_magic.ir import ops
+from cube_magic.ir.attributes import Fault
 from cube_magic.ir.memory import MAX_RANK
 from cube_magic.ir.nodes import Kernel, Op
 from cube_magic.ir.types import Scalar
@@ -36,40 +35,6 @@ from cube_magic.ir.types import Scalar
 FAULT_HEADER_WORDS = 5
 FAULT_WORDS = FAULT_HEADER_WORDS + 2 * MAX_RANK
 PRINT_LOG_WORDS = 1 << 17
-
-
-class Fault(Enum):
-    INDEX = "index"
-    """Details: an index and a length for each axis."""
-    SLICE = "slice"
-    """Details: the start, the stop and the length."""
-    VIEW = "view"
-    """A view that the buffer's shape, strides or alignment do not allow."""
-    ZERO_DIVISION = "zero_division"
-    ASSERTION = "assertion"
-    DIVERGENCE = "divergence"
-    """Units that must act alike have not."""
-
-
-@dataclass(frozen=True, slots=True)
-class Check:
-    """The attribute of a `check` op."""
-
-    fault: Fault
-    buffer: str = ""
-    message: str = ""
-    """For the kinds that have no sentence of their own: a `str.format` template for the details."""
-
-    def describe(self, details: Sequence[int]) -> str:
-        if self.fault is Fault.INDEX:
-            pairs = list(zip(details[::2], details[1::2]))
-            axis, (index, length) = next((a, (i, n)) for a, (i, n) in enumerate(pairs) if not 0 <= i < n)
-            where = f"axis {axis} of `{self.buffer}`" if len(pairs) > 1 else f"`{self.buffer}`"
-            return f"index {index} is out of bounds for {where}, of length {length}"
-        if self.fault is Fault.SLICE:
-            start, stop, length = details
-            return f"slice {start}:{stop} is out of bounds for `{self.buffer}`, of length {length}"
-        return self.message.format(*details)
 
 
 _ERRORS: dict[Fault, type[KernelFault]] = {

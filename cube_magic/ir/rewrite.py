@@ -8,9 +8,6 @@ from collections.abc import Callable, Iterator, Sequence
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import Constant, Kernel, Op, Region, Value
 
-_TOTAL = frozenset(kind for kind in ops.OPS.values() if not (kind.effects or kind.convergent or kind.partial))
-_JUMPS = ops.TERMINATORS - {ops.YIELD}
-
 
 class Replacements(dict[Value, Value]):
     """Values that are going away, and what their uses get instead."""
@@ -72,7 +69,9 @@ def holders(kernel: Kernel) -> dict[Op, Op]:
 def exits_from(place: Op | Region) -> list[Op]:
     """The `break`, `continue` and `return` ops that leave a region, or an op with regions."""
     inside = dict.fromkeys((place if isinstance(place, Region) else Region((), [place])).walk())
-    return [op for op in inside if op.kind in _JUMPS and op.attr not in inside]
+    return [
+        op for op in inside if op.kind.is_terminator and op.kind is not ops.YIELD and op.attr not in inside
+    ]
 
 
 def stretches(kernel: Kernel) -> dict[Op, Op]:
@@ -119,4 +118,4 @@ def adopt_results(op: Op, results: Sequence[Value]) -> None:
 
 def is_total(op: Op) -> bool:
     """Whether it may run where it would not have. A mark that it does not wrap holds only where it stands."""
-    return op.kind in _TOTAL and not op.regions and op.attr is not True
+    return op.kind.is_pure and not op.kind.partial and op.attr is not True

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import Any, get_origin
 
 from cube_magic.diagnostics import InternalError
 from cube_magic.ir import ops
-from cube_magic.ir.hopper import Tile, TileMap, registers_of
-from cube_magic.ir.memory import MAX_RANK, ArrayParam, Buffer, ScalarParam, Table
+from cube_magic.ir.attributes import Fault
+from cube_magic.ir.hopper import TileMap, corner_of, registers_of
+from cube_magic.ir.memory import MAX_RANK
 from cube_magic.ir.nodes import Constant, Kernel, Op, Region, Value
 from cube_magic.ir.ops import OpDef
-from cube_magic.ir.records import Check, Fault
 from cube_magic.ir.types import (
     BOOL,
     F32,
@@ -22,15 +23,11 @@ from cube_magic.ir.types import (
     NUMBERS,
     SCALARS,
     U32,
-    U64,
     Scalar,
     SlotType,
     Space,
     Type,
 )
-
-_REGION_COUNTS = {ops.IF: 2, ops.BLOCK: 1, ops.LOOP: 1, ops.FOR: 1}
-_MAY_BE_MARKED = (ops.ADD, ops.SUB, ops.MUL, ops.NEG, ops.SHL)
 
 
 def verify(kernel: Kernel) -> None:
@@ -64,6 +61,15 @@ def _signature(op: Op, operands: Sequence[Type], results: Sequence[Type]) -> Non
 def _first_type(values: Sequence[Value]) -> Type:
     _require(values, "it lacks an operand or a result")
     return values[0].type
+
+
+def _is_a(attribute: object, type: Any) -> bool:
+    if get_origin(type) is not tuple:
+        return attribute is None if type is None else isinstance(attribute, type)
+    if not isinstance(attribute, tuple):
+        return False
+    types = type.__args__[:1] * len(attribute) if ... in type.__args__ else type.__args__
+    return len(types) == len(attribute) and all(map(_is_a, attribute, types))
 
 
 class _Verifier:
@@ -102,9 +108,35 @@ class _Verifier:
         for operand in op.operands:
             if operand not in self.visible and not isinstance(operand, Constant):
                 raise _Broken(f"{operand} is not defined on every path to it")
-        _require((op.kind in ops.TERMINATORS) == is_last, "a region ends in a terminator, and has no other")
-        _require(len(op.regions) == _REGION_COUNTS.get(op.kind, 0), "it has the wrong number of regions")
-        RULES[op.kind](self, op)
+        _require((op.kind.is_terminator) == is_last, "a region ends in a terminator, and has no other")
+        _require(len(op.regions) == op.kind.regions, "it has the wrong number of regions")
+        _require(_is_a(op.attr, op.kind.attribute), f"its attribute is not {op.kind.attribute}")
+        if op.kind.typing:
+            _elementwise(op)
+        else:
+            self.as_its_row_says(op)
+        if rule := RULES.get(op.kind):
+            rule(self, op)
+
+    def as_its_row_says(self, op: Op) -> None:
+        rows = list(op.kind.operands)
+        if rows and rows[-1].many:
+            rows[-1:] = rows[-1:] * (len(op.operands) - len(rows) + 1)
+        _require(
+            len(rows) == len(op.operands), f"its operands are not {[row.name for row in op.kind.operands]}"
+        )
+        for row, operand in zip(rows, op.operands):
+            _require(
+                row.types is None or operand.type in row.types, f"its {row.name} cannot be {operand.type}"
+            )
+        if op.kind.results is not None:
+            _same_types(op.results, op.kind.results, "results")
+        for access in op.accesses:
+            if access.row.measure:
+                wanted = self.kernel.index_type if access.reference.type is Space.GLOBAL else I32
+                _require(
+                    op.operands[access.position + 1].type in (wanted, I32), f"its offset is not {wanted}"
+                )
 
     def error(self, op: Op | None, complaint: str) -> InternalError:
         where = f"`{op.kind}` from line {op.span.line}" if op else "the body"
@@ -113,6 +145,7 @@ class _Verifier:
 
 Rule = Callable[[_Verifier, Op], None]
 RULES: dict[OpDef, Rule] = {}
+"""What a row cannot say, such as how one type depends on another."""
 
 
 def _rule(*kinds: OpDef) -> Callable[[Rule], Rule]:
@@ -123,13 +156,12 @@ def _rule(*kinds: OpDef) -> Callable[[Rule], Rule]:
     return register
 
 
-@_rule(*(kind for kind in ops.OPS.values() if kind.typing))
-def _elementwise(_: _Verifier, op: Op) -> None:
+def _elementwise(op: Op) -> None:
     result = op.kind.typing(_types(op.operands)) if op.kind.typing else None
     if result is None or isinstance(result, SlotType):
         raise _Broken(f"it does not take {_types(op.operands)}")
     _same_types(op.results, [result], "results")
-    _require(not op.attr or (op.kind in _MAY_BE_MARKED and result in INTEGERS), "it takes no attribute")
+    _require(not op.attr or result in INTEGERS, "it takes no attribute")
 
 
 @_rule(ops.CAST, ops.BITCAST)
@@ -153,49 +185,28 @@ def _position(verifier: _Verifier, op: Op) -> None:
 
 @_rule(ops.SCALAR)
 def _scalar(verifier: _Verifier, op: Op) -> None:
-    _require(isinstance(op.attr, ScalarParam) and op.attr in verifier.kernel.params, "it names no scalar")
+    _require(op.attr in verifier.kernel.params, "it names no scalar")
     _signature(op, [], [op.attr.type])
 
 
 @_rule(ops.ARRAY, ops.MISALIGNMENT, ops.EXTENT, ops.STRIDE)
 def _array(verifier: _Verifier, op: Op) -> None:
-    has_axis = op.kind in (ops.EXTENT, ops.STRIDE)
-    _require(isinstance(op.attr, tuple) == has_axis, "its attribute has the wrong form")
-    param = op.attr[0] if has_axis else op.attr
-    _require(isinstance(param, ArrayParam) and param in verifier.kernel.params, "it names no array")
-    _require(not has_axis or 0 <= op.attr[1] < param.rank, "its array has no such axis")
-    _signature(op, [], [Space.GLOBAL if op.kind is ops.ARRAY else verifier.kernel.index_type])
+    param, *axis = op.attr if isinstance(op.attr, tuple) else (op.attr,)
+    _require(param in verifier.kernel.params, "it names no array")
+    _require(all(0 <= number < param.rank for number in axis), "its array has no such axis")
+    _same_types(op.results, op.kind.results or [verifier.kernel.index_type], "results")
 
 
-@_rule(ops.TABLE, ops.SHARED, ops.LOCAL)
-def _declaration(_: _Verifier, op: Op) -> None:
-    space = {ops.TABLE: Space.CONSTANT, ops.SHARED: Space.SHARED, ops.LOCAL: Space.LOCAL}[op.kind]
-    _require(isinstance(op.attr, Table if op.kind is ops.TABLE else Buffer), "it declares nothing")
-    _signature(op, [], [space])
-
-
-@_rule(*ops.ACCESSES - ops.MATRIX_LOADS)
+@_rule(*ops.kinds(lambda kind: kind.is_access and kind.results is None))
 def _access(verifier: _Verifier, op: Op) -> None:
-    _require(len(op.operands) >= 3, "it needs a reference, an offset and a guard")
-    space = op.operands[0].type
-    _require(space in _spaces(op.kind), f"it cannot reach {space}")
-    offset = verifier.kernel.index_type if space is Space.GLOBAL else I32
-    _require(op.operands[1].type in (offset, I32), f"its offset is not {offset}")
-    _require(op.operands[2].type is BOOL, "its guard is not a bool")
-    _require(type(op.attr) is int and op.attr > 0, "its attribute is not a count of bytes")
-    lane = _first_type(op.operands[3:] or op.results)
+    _require(op.attr > 0, "its attribute is not a count of bytes")
+    values = op.operands[3:]
+    lane = _first_type(values or op.results)
     _require(lane in _lane_types(op.kind), f"it cannot move {lane}")
-    values, results = _lane_counts(op)
-    _same_types(op.operands[3:], [lane] * values, "values")
-    _same_types(op.results, [lane] * results, "results")
-
-
-def _spaces(kind: OpDef) -> Sequence[Space]:
-    if kind in ops.ATOMICS:
-        return Space.GLOBAL, Space.SHARED
-    if kind is ops.LOAD_READ_ONLY:
-        return Space.GLOBAL, Space.CONSTANT
-    return tuple(Space) if kind is ops.LOAD else (Space.GLOBAL, Space.SHARED, Space.LOCAL)
+    lanes = 1 if op.kind.atomic else len(values or op.results)
+    _require(lanes.bit_count() == 1, "its lanes are not a power of two")
+    _same_types(values, [lane] * len(values), "values")
+    _same_types(op.results, [lane] * lanes * op.kind.reads, "results")
 
 
 def _lane_types(kind: OpDef) -> Sequence[Scalar]:
@@ -203,17 +214,7 @@ def _lane_types(kind: OpDef) -> Sequence[Scalar]:
         return INTEGERS
     if kind is ops.ATOMIC_ADD:
         return NUMBERS + HALVES
-    return NUMBERS if kind in ops.ATOMICS else SCALARS
-
-
-def _lane_counts(op: Op) -> tuple[int, int]:
-    """How many values an access takes, and how many results it gives."""
-    if op.kind in ops.ATOMICS:
-        shapes = {ops.ATOMIC_LOAD: (0, 1), ops.ATOMIC_STORE: (1, 0), ops.ATOMIC_COMPARE_EXCHANGE: (2, 1)}
-        return shapes.get(op.kind, (1, 1))
-    lanes = len(op.operands[3:] or op.results)
-    _require(lanes.bit_count() == 1, "its lanes are not a power of two")
-    return (lanes, 0) if op.kind is ops.STORE else (0, lanes)
+    return NUMBERS if kind.atomic else SCALARS
 
 
 @_rule(ops.SLOT, ops.SLOT_LOAD, ops.SLOT_STORE)
@@ -229,31 +230,14 @@ def _slot(_: _Verifier, op: Op) -> None:
         _signature(op, [slot, slot.holds], [])
 
 
-def _fixed(operands: Sequence[Type], results: Sequence[Type]) -> Rule:
-    return lambda _, op: _signature(op, operands, results)
-
-
-_rule(ops.BARRIER, ops.PLANE_BARRIER, ops.FENCE, ops.POLL, ops.RETURN)(_fixed([], []))
-_rule(ops.COPY_COMMIT)(_fixed([], []))
-_rule(*ops.MATRIX_LOADS)(_fixed([Space.SHARED, I32, BOOL], [U32] * 4))
-_rule(ops.FREE)(_fixed([Space.SHARED], []))
-_rule(ops.PLANE_ALL, ops.PLANE_ANY)(_fixed([BOOL], [BOOL]))
-_rule(ops.PLANE_BALLOT)(_fixed([BOOL], [U64]))
-_rule(ops.PLANE_ELECT)(_fixed([], [BOOL]))
-
-
 @_rule(ops.COPY_ASYNC)
-def _copy(verifier: _Verifier, op: Op) -> None:
-    is_sized = isinstance(op.attr, tuple) and len(op.attr) == 3 and op.attr[2] in (4, 8, 16)
-    _require(is_sized, "its attribute is not two units and a size")
-    offset = I32 if _types(op.operands[4:5]) == [I32] else verifier.kernel.index_type
-    _signature(op, [Space.SHARED, I32, BOOL, Space.GLOBAL, offset, BOOL], [])
+def _copy(_: _Verifier, op: Op) -> None:
+    _require(op.attr[2] in (4, 8, 16), "its size is not 4, 8 or 16")
 
 
 @_rule(ops.COPY_WAIT)
 def _wait(_: _Verifier, op: Op) -> None:
-    _require(type(op.attr) is int and op.attr >= 0, "its attribute is not a count of groups")
-    _signature(op, [], [])
+    _require(op.attr >= 0, "its attribute is not a count of groups")
 
 
 @_rule(ops.MMA)
@@ -264,24 +248,17 @@ def _product(_: _Verifier, op: Op) -> None:
 
 _SHARED_PLACE: list[Type] = [Space.SHARED, I32, BOOL]
 
-_rule(ops.BARRIER_INIT)(_fixed([Space.SHARED], []))
-_rule(ops.BARRIER_ARRIVE)(_fixed(_SHARED_PLACE, []))
-_rule(ops.BARRIER_WAIT)(_fixed([*_SHARED_PLACE, I32], []))
-_rule(*ops.NAMED_OPS)(_fixed([I32, BOOL], []))
-_rule(ops.PROXY_FENCE, ops.SET_REGISTERS)(_fixed([], []))
-
 
 @_rule(*ops.TILE_COPIES)
 def _tile_copy(_: _Verifier, op: Op) -> None:
-    _require(isinstance(op.attr, Tile), "its attribute is not a Tile")
-    _require(any(array.op and array.op.kind is ops.ARRAY for array in op.operands[3:4]), "it names no array")
-    barrier = _SHARED_PLACE if op.kind is ops.TILE_LOAD else []
-    _signature(op, [*_SHARED_PLACE, Space.GLOBAL, *barrier, *[I32] * TileMap.of(op).array.rank], [])
+    array = op.operand("array").op
+    _require(array and array.kind is ops.ARRAY, "it names no array")
+    _require(len(corner_of(op)) == TileMap.of(op).array.rank, "its corner lacks an axis, or has too many")
 
 
 @_rule(ops.WGMMA)
 def _group_product(_: _Verifier, op: Op) -> None:
-    _require(isinstance(op.attr, tuple) and len(op.attr) in (1, 2), "its attribute is not one or two Tiles")
+    _require(len(op.attr) in (1, 2), "its attribute is not one or two boxes")
     (depth, columns), (_words, sums) = op.attr[0].shape, registers_of(op)
     left = _SHARED_PLACE if len(op.attr) == 2 else [U32] * (depth // 4)
     results = [F32] * (columns // 2)
@@ -290,47 +267,24 @@ def _group_product(_: _Verifier, op: Op) -> None:
 
 @_rule(ops.WGMMA_WAIT)
 def _product_wait(_: _Verifier, op: Op) -> None:
-    _require(type(op.attr) is int and op.attr >= 0, "its attribute is not a count")
+    _require(op.attr >= 0, "its attribute is not a count")
     _signature(op, [F32] * len(op.results), [F32] * len(op.results))
 
 
-@_rule(ops.UNIFORM)
-def _uniform(_: _Verifier, op: Op) -> None:
-    type = _first_type(op.operands)
-    _signature(op, [type], [type])
-
-
-_SHUFFLES = (ops.PLANE_SHUFFLE, ops.PLANE_SHUFFLE_XOR, ops.PLANE_SHUFFLE_UP, ops.PLANE_SHUFFLE_DOWN)
-
-
-@_rule(ops.PLANE_SUM, ops.PLANE_PROD, ops.PLANE_MIN, ops.PLANE_MAX)
-@_rule(ops.PLANE_INCLUSIVE_SUM, ops.PLANE_EXCLUSIVE_SUM, *_SHUFFLES)
-def _plane_number(_: _Verifier, op: Op) -> None:
-    type = _first_type(op.operands)
-    _require(type in NUMBERS, f"it does not take {type}")
-    _signature(op, [type, I32] if op.kind in _SHUFFLES else [type], [type])
+@_rule(ops.UNIFORM, *ops.kinds(lambda kind: kind.among is ops.Among.PLANE and kind.results is None))
+def _like_its_operand(_: _Verifier, op: Op) -> None:
+    _same_types(op.results, [op.operand("x").type], "results")
 
 
 @_rule(ops.CHECK)
 def _check(_: _Verifier, op: Op) -> None:
-    _require(isinstance(op.attr, Check), "its attribute is not a Check")
-    details = _types(op.operands[1:])
-    _require(all(isinstance(t, Scalar) and t.is_integer for t in details), "its details are not integers")
+    details = op.operands[1:]
     _require(len(details) <= 2 * MAX_RANK, "its details do not fit the fault record")
     _require(op.attr.fault is not Fault.INDEX or len(details) % 2 == 0, "an index lacks its length")
-    _signature(op, [BOOL, *details], [BOOL])
-
-
-@_rule(ops.PRINT)
-def _print(_: _Verifier, op: Op) -> None:
-    _require(isinstance(op.attr, str), "its attribute is not a template")
-    _require(all(isinstance(type, Scalar) for type in _types(op.operands)), "it prints only numbers")
-    _same_types(op.results, [], "results")
 
 
 @_rule(ops.IF, ops.BLOCK)
 def _branch(_: _Verifier, op: Op) -> None:
-    _same_types(op.operands, [BOOL] if op.kind is ops.IF else [], "operands")
     _require(not any(region.args for region in op.regions), "its regions take no arguments")
 
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from cube_magic import printing
-from cube_magic.analysis.references import read_by, referents
+from cube_magic.analysis.references import referents
 from cube_magic.diagnostics import KernelFault
 from cube_magic.inspector import words
 from cube_magic.ir.memory import ArrayParam
@@ -67,9 +67,7 @@ class Trials:
         """The arrays that the kernel both reads and writes. What they held before the launch is lost."""
         compiled = self._launched.compiled
         candidates = referents(compiled.kernel)
-        read = {
-            array for op in compiled.kernel.walk() if (source := read_by(op)) for array in candidates[source]
-        }
+        read = {array for op in compiled.kernel.walk() for source in op.read for array in candidates[source]}
         arrays = (param for param in compiled.kernel.params if isinstance(param, ArrayParam))
         return [a.name for a in arrays if a.name in compiled.written and (a in read or a.overlap is not None)]
 

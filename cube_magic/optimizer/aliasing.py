@@ -7,49 +7,42 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from cube_magic.analysis.references import Referent, referents
+from cube_magic.analysis.references import referents, storage_of
 from cube_magic.ir import ops
-from cube_magic.ir.memory import ArrayParam
 from cube_magic.ir.nodes import Kernel, Op, Value
 from cube_magic.ir.ops import Effect
 from cube_magic.ir.types import Space
 
-Place = Hashable
+Location = Hashable
 """A buffer, a group of arguments that may overlap, or a whole space."""
-
-_ORDERING = frozenset(kind for kind in ops.OPS.values() if Effect.SYNC in kind.effects)
-
-DISTURBING = _ORDERING | {ops.STORE, ops.COPY_ASYNC, ops.SHARED, ops.FREE, ops.LOCAL}
-
-
-def _place(referent: Referent) -> Place:
-    if isinstance(referent, ArrayParam):
-        return referent.name if referent.overlap is None else referent.overlap
-    return referent
 
 
 class Aliasing:
     def __init__(self, kernel: Kernel) -> None:
-        self._places = {value: tuple(map(_place, found)) for value, found in referents(kernel).items()}
+        self._places = {value: tuple(map(storage_of, found)) for value, found in referents(kernel).items()}
 
-    def places(self, reference: Value) -> tuple[Place, ...]:
+    def places(self, reference: Value) -> tuple[Location, ...]:
         return self._places.get(reference, ())
 
-    def watched_by(self, load: Op) -> tuple[Place, ...]:
+    def watched_by(self, load: Op) -> tuple[Location, ...]:
         """A `load` gives the same again as long as none of these is disturbed."""
         reference = load.operands[0]
         return reference.type, *self.places(reference)
 
-    def disturbed_by(self, op: Op) -> tuple[Place, ...]:
-        """For one of the DISTURBING kinds."""
-        if op.kind in _ORDERING:
-            return Space.GLOBAL, Space.SHARED
-        if op.kind in (ops.STORE, ops.COPY_ASYNC):
-            return self.places(op.operands[0])
+    def disturbed_by(self, op: Op) -> tuple[Location, ...]:
+        """For an op that changes memory."""
+        written = tuple(place for reference in op.written for place in self.places(reference))
+        if op.kind.synchronizes:
+            return Space.GLOBAL, Space.SHARED, *written
+        if Effect.LIFETIME not in op.kind.effects:
+            return written
         # The allocator may put a barrier at a `free`, or hand a dead buffer's bytes to a new one.
         return (op.attr,) if op.kind is ops.LOCAL else (Space.SHARED,)
 
-    def disturbed_inside(self, loop: Op) -> set[Place]:
+    def disturbed_inside(self, loop: Op) -> set[Location]:
         return {
-            place for op in loop.regions[0].walk() if op.kind in DISTURBING for place in self.disturbed_by(op)
+            place
+            for op in loop.regions[0].walk()
+            if op.kind.changes_memory
+            for place in self.disturbed_by(op)
         }

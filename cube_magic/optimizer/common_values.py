@@ -7,14 +7,10 @@ from collections.abc import Hashable
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import Kernel, Op, Region
 from cube_magic.ir.rewrite import Replacements
-from cube_magic.optimizer.aliasing import DISTURBING, Aliasing, Place
+from cube_magic.optimizer.aliasing import Aliasing, Location
 
-# A check of a condition that has been checked has nothing more to report.
-_REUSABLE = frozenset(
-    {kind for kind in ops.OPS.values() if not (kind.effects or kind.convergent)}
-    - {ops.IF, ops.BLOCK, *ops.LOOPS}
-    | {ops.LOAD, ops.CHECK}
-)
+_ALSO_REUSABLE = frozenset({ops.LOAD, ops.CHECK})
+"""A check of a condition that has been checked has nothing more to report."""
 
 
 def reuse_common_values(kernel: Kernel) -> None:
@@ -40,13 +36,13 @@ class _Numbering:
         self.available: dict[Hashable, Op] = {}
         self.clock = 0
         self.loaded_at: dict[Op, int] = {}
-        self.disturbed_at: dict[Place, int] = {}
+        self.disturbed_at: dict[Location, int] = {}
 
     def region(self, region: Region) -> None:
         kept, keys = [], []
         for op in region.ops:
             self.replacements.apply(op)
-            if op.kind in _REUSABLE:
+            if op.kind.is_pure or op.kind in _ALSO_REUSABLE:
                 key = _key(op)
                 earlier = self.available.setdefault(key, op)
                 if earlier is not op:
@@ -57,7 +53,7 @@ class _Numbering:
                 keys.append(key)
                 if op.kind is ops.LOAD:
                     self.loaded_at[op] = self.clock
-            elif op.kind in DISTURBING:
+            elif op.kind.changes_memory:
                 self.disturb(*self.aliasing.disturbed_by(op))
             elif op.kind in ops.LOOPS:
                 self.disturb(*self.aliasing.disturbed_inside(op))
@@ -68,7 +64,7 @@ class _Numbering:
         for key in keys:
             self.available.pop(key, None)
 
-    def disturb(self, *places: Place) -> None:
+    def disturb(self, *places: Location) -> None:
         self.clock += 1
         self.disturbed_at |= dict.fromkeys(places, self.clock)
 

@@ -10,15 +10,12 @@ from itertools import compress
 
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import Kernel, Op, Region, Value
-from cube_magic.ir.ops import Effect
 from cube_magic.ir.rewrite import arrivals
 
-_OBSERVABLE = Effect.WRITE | Effect.SYNC | Effect.REPORT | Effect.LIFETIME
 
-# A `loop` may never end. A local array that nothing refers to is seen by nobody.
-_ALWAYS_NEEDED = frozenset(
-    {kind for kind in ops.OPS.values() if kind.effects & _OBSERVABLE} - {ops.LOCAL} | {ops.LOOP, ops.RETURN}
-)
+def _is_needed_anyway(op: Op) -> bool:
+    """A `loop` may never end. A local array that nothing refers to is seen by nobody."""
+    return op.kind in (ops.LOOP, ops.RETURN) or (op.kind.is_observable and op.kind is not ops.LOCAL)
 
 
 def remove_dead_code(kernel: Kernel) -> None:
@@ -37,7 +34,7 @@ class _Marker:
         self.needed: set[Op] = set()
         self.needed_joins: set[tuple[Op, int]] = set()
         for op in kernel.walk():
-            if op.kind in _ALWAYS_NEEDED:
+            if _is_needed_anyway(op):
                 self.pending.append(op)
             for region in op.regions:
                 self.parents |= dict.fromkeys(region.ops, op)
@@ -55,7 +52,7 @@ class _Marker:
             if op.regions:
                 self.pending += self.arrivals[op]
                 self.need(op.operands[: _controls(op)])
-            elif op.kind not in ops.TERMINATORS:
+            elif not op.kind.is_terminator:
                 self.need(op.operands)
 
     def need(self, operands: Sequence[Value]) -> None:

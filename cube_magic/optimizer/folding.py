@@ -20,7 +20,9 @@ Folded = Sequence[Value] | None
 
 def fold_op(op: Op) -> Folded:
     """An op that stays may have been changed into a simpler one."""
-    rule = _RULES.get(op.kind)
+    rule = _RULES.get(op.kind) or (
+        _elementwise if op.kind.evaluate else _access if op.kind.is_access else None
+    )
     return rule(op) if rule else None
 
 
@@ -80,8 +82,6 @@ def _uniform(op: Op) -> Folded:
 
 
 _RULES: dict[OpDef, Callable[[Op], Folded]] = {
-    **{kind: _elementwise for kind in ops.OPS.values() if kind.evaluate},
-    **dict.fromkeys(ops.ACCESSES, _access),
     ops.CAST: _conversion,
     ops.BITCAST: _conversion,
     ops.CHECK: _check,

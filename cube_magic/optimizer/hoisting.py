@@ -11,7 +11,7 @@ from cube_magic.ir import ops
 from cube_magic.ir.builder import Builder
 from cube_magic.ir.nodes import TRUE, Constant, Kernel, Op, Region, Value
 from cube_magic.ir.rewrite import constant_passes, is_total, regions_of
-from cube_magic.optimizer.aliasing import Aliasing, Place
+from cube_magic.optimizer.aliasing import Aliasing, Location
 
 _LEAVING = frozenset({ops.BREAK, ops.CONTINUE, ops.RETURN, ops.POLL})
 
@@ -71,7 +71,7 @@ class _Hoister:
         return True
 
     @cached_property
-    def disturbed(self) -> set[Place]:
+    def disturbed(self) -> set[Location]:
         return self.aliasing.disturbed_inside(self.loop)
 
     @cached_property

@@ -32,8 +32,9 @@ def can_split(declaration: Op, uses: list[Op]) -> bool:
 
 def _obstacle(buffer: Buffer, use: Op) -> str | None:
     """Why this use keeps the array in memory, if it does."""
-    if use.kind not in ops.ACCESSES:
-        return "a variable chooses between it and another array at run time"
+    if use.kind not in (ops.LOAD, ops.STORE):
+        chosen = "a variable chooses between it and another array at run time"
+        return f"`{use.kind}` takes it from memory" if use.kind.touched else chosen
     element, lane = buffer.element.scalar, lanes_moved(use)[0].scalar
     if lane is not element and (lane.size != element.size or BOOL in (lane, element)):
         return f"it holds {element} and is viewed as {lane}"
@@ -51,7 +52,7 @@ def register_warnings(kernel: Kernel) -> list[Diagnostic]:
     jumps = arrivals(kernel.body) if arrays else {}
 
     def unrolling_would_do(use: Op) -> bool:
-        return use.kind in ops.ACCESSES and bool(loops_behind([use.operands[1]], jumps))
+        return use.kind.is_access and bool(loops_behind([use.operands[1]], jumps))
 
     warnings: dict[Buffer, Diagnostic] = {}
     for declaration, uses in arrays.items():

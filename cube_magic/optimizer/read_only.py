@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from cube_magic.analysis.references import written_by
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import Kernel
 from cube_magic.ir.types import Space
@@ -12,8 +11,8 @@ from cube_magic.optimizer.aliasing import Aliasing
 def mark_read_only(kernel: Kernel) -> None:
     """An array that is read atomically is taken to be written, since that is what the atomic is for."""
     aliasing = Aliasing(kernel)
-    targets = (op.operands[0] if op.kind in ops.ATOMICS else written_by(op) for op in kernel.walk())
-    written = {place for target in targets if target for place in aliasing.places(target)}
+    targets = (x for op in kernel.walk() for x in ([*op.read, *op.written] if op.kind.atomic else op.written))
+    written = {place for target in targets for place in aliasing.places(target)}
     for op in (op for op in kernel.walk() if op.kind is ops.LOAD):
         reference = op.operands[0]
         is_outside = reference.type in (Space.GLOBAL, Space.CONSTANT)

@@ -28,7 +28,7 @@ def _wanted_loops(kernel: Kernel) -> set[Op]:
     jumps = arrivals(kernel.body) if arrays else {}
     wanted: set[Op] = set()
     for uses in arrays.values():
-        if all(use.kind in ops.ACCESSES for use in uses):
+        if all(use.kind.is_access for use in uses):
             wanted |= loops_behind([use.operands[1] for use in uses], jumps) or set()
     return wanted
 

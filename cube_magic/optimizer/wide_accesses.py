@@ -12,7 +12,10 @@ from cube_magic.ir.types import WIDEST_ACCESS, Space
 
 
 def split_wide_accesses(kernel: Kernel) -> None:
-    expand(kernel, lambda op: _pieces(op, kernel) if op.kind in ops.ACCESSES else None)
+    expand(
+        kernel,
+        lambda op: _pieces(op, kernel) if op.kind in (ops.LOAD, ops.LOAD_READ_ONLY, ops.STORE) else None,
+    )
 
 
 def _pieces(op: Op, kernel: Kernel) -> list[Op] | None:

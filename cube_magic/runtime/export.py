@@ -126,7 +126,7 @@ def _assumptions(compiled: CompiledKernel) -> Iterator[str]:
     spec = compiled.specialisation
     fast_math = " --use_fast_math" if spec.options.fast_math else ""
     arch = f"-arch={spec.target.name}"
-    if any(op.kind in ops.HOPPER_OPS for op in compiled.kernel.walk()):
+    if any(op.kind.hopper for op in compiled.kernel.walk()):
         arch = "-gencode=arch=compute_90a,code=sm_90a"
     yield f"Build with: nvcc -std=c++20 {arch}{fast_math}"
     for number, each in enumerate(compiled.tile_maps, 1):

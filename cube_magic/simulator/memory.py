@@ -187,9 +187,11 @@ class Mode(Enum):
 
 
 def moved_by(op: Op) -> tuple[Scalar, int]:
-    """The type that an access moves, and how many of it."""
-    if op.kind is ops.COPY_ASYNC:
-        return U32, op.attr[2] // U32.size
+    """The type that an access moves, and how many of it. What is only copied counts as words."""
+    if not op.kind.is_access:
+        extent = op.accesses[0].extent
+        assert extent is not None
+        return U32, extent.size // U32.size
     values = lanes_moved(op)
     return values[0].scalar, len(values)
 

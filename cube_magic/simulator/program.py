@@ -81,7 +81,7 @@ class Program:
             for op in loop.regions[0].walk()
             if Effect.READ in op.kind.effects and not self.used.isdisjoint(op.results)
         ]
-        listens = any(op.kind in ops.ATOMICS for op in reads)
+        listens = any(op.kind.atomic for op in reads)
         if loop.kind is ops.FOR:
             return 256 if listens else 0
         return 2 if listens else 256 if reads else 0

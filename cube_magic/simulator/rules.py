@@ -39,7 +39,7 @@ def rule(*kinds: OpDef) -> Callable[[Rule], Rule]:
 # --- Arithmetic and inputs.
 
 
-@rule(*(kind for kind in ops.OPS.values() if kind.evaluate and kind.typing))
+@rule(*ops.kinds(lambda kind: kind.evaluate and kind.typing))
 def _elementwise(machine: Machine, op: Op) -> None:
     assert op.kind.evaluate is not None
     machine.define(op.results[0], op.kind.evaluate(*machine.read(op.operands)))

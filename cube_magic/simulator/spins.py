@@ -26,7 +26,7 @@ from cube_magic.simulator.program import Program
 _FIRST_LOOK = 4
 _RANDOM_TURNS = 512
 """Counted by strand, since a random order splits a large batch into many."""
-_HIDDEN_STATE = ops.HOPPER_OPS | {ops.COPY_ASYNC, ops.COPY_COMMIT, ops.SLOT_STORE}
+_HIDDEN_STATE = frozenset({ops.COPY_ASYNC, ops.COPY_COMMIT, ops.SLOT_STORE})
 
 
 class SpinWatch:
@@ -85,8 +85,12 @@ class SpinWatch:
     def _may_spin(self, loop: Op) -> bool:
         """Whether it may be waiting for another unit, and keeps no state but its carried values and memory."""
         kinds = {op.kind for op in loop.regions[0].walk()}
-        may_wait = bool(kinds & ops.ATOMICS) or self._absent_cubes() > 0
-        return loop.kind is ops.LOOP and may_wait and not kinds & _HIDDEN_STATE
+        may_wait = any(kind.atomic for kind in kinds) or self._absent_cubes() > 0
+        return (
+            loop.kind is ops.LOOP
+            and may_wait
+            and not any(kind.hopper or kind in _HIDDEN_STATE for kind in kinds)
+        )
 
     def _absent_cubes(self) -> int:
         batch = self._machine.batch
@@ -123,7 +127,7 @@ def _steering(loop: Op, program: Program) -> list[Value]:
     sources: defaultdict[Value, list[Value]] = defaultdict(list)
     needed: list[Value] = []
     for op in loop.regions[0].walk():
-        if op.kind in ops.TERMINATORS:
+        if op.kind.is_terminator:
             for receiver, operand in _passed_on(op, program):
                 sources[receiver].append(operand)
         elif op.kind.evaluate:

@@ -14,7 +14,7 @@ from cube_magic.synchronization.absences import Absences
 from cube_magic.synchronization.head_counts import count_at_barriers, count_whole_planes
 from cube_magic.synchronization.patches import Patches
 from cube_magic.synchronization.roll_calls import GroupRollCall, RollCall
-from cube_magic.synchronization.teams import CUBE, GROUP, PLANE, TEAMS, WHOLE_PLANE, Team, unproved
+from cube_magic.synchronization.teams import CUBE, GROUP, PLANE, TEAMS, Team, unproved
 from cube_magic.synchronization.uniforms import check_uniforms
 
 _Doubts = Mapping[Team, Mapping[Op, Op]]
@@ -23,7 +23,7 @@ _Doubts = Mapping[Team, Mapping[Op, Op]]
 
 def check_attendance(kernel: Kernel, *, at_run_time: bool) -> None:
     kinds = {op.kind for op in kernel.walk()}
-    if ops.UNIFORM not in kinds and all(kinds.isdisjoint(team.kinds) for team in TEAMS):
+    if ops.UNIFORM not in kinds and not any(team.must_run(kind) for team in TEAMS for kind in kinds):
         return
     uniformity = Uniformity(kernel)
     doubts = {team: unproved(uniformity, team) for team in TEAMS}
@@ -33,7 +33,7 @@ def check_attendance(kernel: Kernel, *, at_run_time: bool) -> None:
         if ops.NAMED_SYNC in kinds:
             _refuse_doubts(uniformity, doubts)
         patches = Patches(kernel)
-        has_plane_ops = not kinds.isdisjoint(ops.PLANE_OPS | WHOLE_PLANE.kinds | GROUP.kinds)
+        has_plane_ops = any(kind.among not in (None, ops.Among.CUBE) for kind in kinds)
         _add_tests(patches, uniformity, doubts, has_plane_ops)
         check_uniforms(patches, has_plane_ops)
         patches.apply()

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from cube_magic.allocator.wording import place
 from cube_magic.analysis.flow import unit_flow
-from cube_magic.analysis.references import READS, WRITES, Referent, referents
+from cube_magic.analysis.references import Referent, referents
 from cube_magic.diagnostics import CompileError
 from cube_magic.ir import ops
-from cube_magic.ir.hopper import shared_references
 from cube_magic.ir.nodes import Kernel, Op
 from cube_magic.ir.rewrite import expand
+from cube_magic.ir.types import Space
 
 GROUPED = frozenset({ops.COPY_ASYNC, ops.TILE_STORE})
 
@@ -50,12 +50,12 @@ def refuse_unawaited_copies(kernel: Kernel) -> None:
         return
     candidates = referents(kernel)
     writes = [
-        (buffer, op) for op in kernel.walk() if op.kind in WRITES for buffer in candidates[op.operands[0]]
+        (buffer, op) for op in kernel.walk() for reference in op.written for buffer in candidates[reference]
     ]
     filled = {buffer for buffer, op in writes if op.kind not in unawaited}
     copies: dict[Referent, Op] = {buffer: op for buffer, op in reversed(writes) if buffer not in filled}
-    for read in (op for op in unit_flow(kernel).walk() if op.kind in READS):
-        for buffers in map(candidates.__getitem__, shared_references(read)):
+    for read in (op for op in unit_flow(kernel).walk() if op.kind.reads):
+        for buffers in (candidates[source] for source in read.read if source.type is Space.SHARED):
             if buffers and all(buffer in copies for buffer in buffers):
                 copy = copies[buffers[0]]
                 message = (

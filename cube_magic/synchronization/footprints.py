@@ -9,8 +9,7 @@ import numpy as np
 from cube_magic.analysis.positions import Numbers, Positions
 from cube_magic.ir import ops
 from cube_magic.ir.memory import Buffer
-from cube_magic.ir.nodes import Constant, Kernel, Op, Value
-from cube_magic.ir.rewrite import lanes_moved
+from cube_magic.ir.nodes import Access, Constant, Kernel, Op, Value
 from cube_magic.ir.types import BOOL
 
 _MOST_CHOICES = 1024
@@ -31,14 +30,14 @@ class Footprints:
     def _touchers(self, buffer: Buffer, accesses: Iterable[Op]) -> tuple[Numbers, Numbers]:
         """For each byte, the first and the last unit that may touch it. The last is -1 if none does."""
         low, high = np.full(buffer.size, self._units), np.full(buffer.size, -1)
-        for access in accesses:
-            units = np.flatnonzero(self._positions.present(access))
-            offsets = None if access.kind in ops.HOPPER_OPS else _Choices(self._positions, access).offsets()
-            if offsets is None:
+        for access in (access for op in accesses for access in op.accesses if access.is_shared):
+            units, extent = np.flatnonzero(self._positions.present(access.op)), access.extent
+            offsets = extent and _Choices(self._positions, access).of(extent.offset)
+            if extent is None or offsets is None:
                 np.minimum(low, units.min(initial=self._units), out=low)
                 np.maximum(high, units.max(initial=-1), out=high)
                 continue
-            scale, width = _measures(access)
+            _, scale, width = extent
             starts = np.broadcast_to(offsets, (len(offsets), self._units))[:, units].astype(np.int64) * scale
             inside = (starts >= 0) & (starts <= buffer.size - width)
             starts, owners = starts[inside], np.broadcast_to(units, inside.shape)[inside]
@@ -48,25 +47,17 @@ class Footprints:
         return low, high
 
 
-def _measures(access: Op) -> tuple[int, int]:
-    """The bytes that its offset counts in, and those that it moves."""
-    if access.kind is ops.COPY_ASYNC:
-        return access.attr[0], access.attr[2]
-    lanes = lanes_moved(access)
-    return access.attr, lanes[0].scalar.size * len(lanes)
-
-
 class _Choices:
     """The numbers that values may have at one access: a column for each unit, and a row for each choice."""
 
-    def __init__(self, positions: Positions, access: Op) -> None:
+    def __init__(self, positions: Positions, access: Access) -> None:
         self._positions = positions
-        self._access = access
-        self._lengths = _checked_indices(access.operands[2])
+        self._access = access.op
+        self._lengths = _checked_indices(access.guard)
         self._known: dict[Value, Numbers | None] = {}
 
-    def offsets(self) -> Numbers | None:
-        return self._of(self._access.operands[1], _DEEPEST)
+    def of(self, value: Value) -> Numbers | None:
+        return self._of(value, _DEEPEST)
 
     def _of(self, value: Value, depth: int) -> Numbers | None:
         if value not in self._known:

@@ -9,10 +9,10 @@ from contextlib import contextmanager
 from cube_magic.analysis.divergence import Rejoin
 from cube_magic.diagnostics import Span
 from cube_magic.ir import ops
+from cube_magic.ir.attributes import Check, Fault
 from cube_magic.ir.builder import Builder
 from cube_magic.ir.memory import Buffer
 from cube_magic.ir.nodes import FALSE, Kernel, Op, Region, Value
-from cube_magic.ir.records import Check, Fault
 from cube_magic.ir.rewrite import regions_of
 from cube_magic.ir.types import BOOL, Scalar, SlotType, Space
 from cube_magic.optimizer import promote_slots

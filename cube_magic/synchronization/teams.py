@@ -11,17 +11,21 @@ from cube_magic.analysis.positions import Positions
 from cube_magic.analysis.uniformity import Uniformity
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import Op
-from cube_magic.ir.ops import OpDef
+from cube_magic.ir.ops import Among, OpDef
 
 
 @dataclass(frozen=True)
 class Team:
-    kinds: frozenset[OpDef]
+    among: Among
     name: str
     divergence: Callable[[Uniformity], Divergence]
     is_whole: bool
     """It also needs the units that have returned."""
     cure: str
+
+    def must_run(self, kind: OpDef) -> bool:
+        """A plane op takes whichever units are there, unless it is a barrier."""
+        return kind.among is self.among and (self.is_whole or kind.synchronizes)
 
     def demand(self, op: Op) -> str:
         return f"all the units of {self.name} must reach this {_NAMES.get(op.kind, f'`{op.kind}`')} together"
@@ -35,17 +39,17 @@ _NAMES = {
 }
 _MOVE_IT = "Move it to where they all pass, or let the other units `return` before it."
 
-CUBE = Team(frozenset({ops.BARRIER}), "a cube", lambda uniformity: uniformity.cube, False, _MOVE_IT)
-PLANE = Team(frozenset({ops.PLANE_BARRIER}), "a plane", lambda uniformity: uniformity.planes, False, _MOVE_IT)
+CUBE = Team(Among.CUBE, "a cube", lambda uniformity: uniformity.cube, False, _MOVE_IT)
+PLANE = Team(Among.PLANE, "a plane", lambda uniformity: uniformity.planes, False, _MOVE_IT)
 WHOLE_PLANE = Team(
-    ops.MATRIX_OPS | ops.NAMED_OPS,
+    Among.WHOLE_PLANE,
     "a plane",
     lambda uniformity: uniformity.planes,
     True,
     "Branch on `PLANE_POS`, or guard only the accesses.",
 )
 GROUP = Team(
-    ops.GROUP_OPS,
+    Among.GROUP,
     "a group",
     lambda uniformity: uniformity.groups,
     True,
@@ -57,7 +61,7 @@ TEAMS = CUBE, PLANE, WHOLE_PLANE, GROUP
 def unproved(uniformity: Uniformity, team: Team) -> dict[Op, Op]:
     """Each op that only part of a team may reach, with the branch that may keep the rest away."""
     flow = uniformity.flow
-    together = [op for op in flow.walk() if op.kind in team.kinds]
+    together = [op for op in flow.walk() if team.must_run(op.kind)]
     if not together:
         return {}
     divergence = team.divergence(uniformity)

@@ -15,7 +15,7 @@ INEXACT = (C_LIBRARY - {ops.FMOD}) | {ops.RSQRT}
 
 
 def test_every_op_is_handled_but_the_slots_that_no_back_end_sees():
-    assert set(ops.OPS.values()) - HANDLED - ops.HOPPER_OPS == {ops.SLOT, ops.SLOT_LOAD, ops.SLOT_STORE}
+    assert set(ops.kinds(lambda kind: not kind.hopper)) - HANDLED == {ops.SLOT, ops.SLOT_LOAD, ops.SLOT_STORE}
 
 
 @pytest.fixture(params=["this processor", "one with no extensions"])

@@ -8,10 +8,10 @@ from cube_magic.backends.cuda import generate, nvrtc
 from cube_magic.backends.cuda.rules import RULES
 from cube_magic.diagnostics import Source, Span
 from cube_magic.ir import ops
+from cube_magic.ir.attributes import Check, Fault
 from cube_magic.ir.builder import Builder
 from cube_magic.ir.memory import ArrayParam, Buffer, ScalarParam, Table
 from cube_magic.ir.nodes import TRUE, Constant, Kernel, Region
-from cube_magic.ir.records import Check, Fault
 from cube_magic.ir.types import BOOL, F32, F64, HALVES, I32, INTEGERS, NUMBERS, SCALARS, U8, U64, Space
 from cube_magic.ir.verifier import verify
 from cube_magic.targets import TARGETS
@@ -79,7 +79,7 @@ def accesses(k):
 def atomics(k):
     arity = {ops.ATOMIC_LOAD: 0, ops.ATOMIC_COMPARE_EXCHANGE: 2}
     types = dict.fromkeys((ops.ATOMIC_AND, ops.ATOMIC_OR, ops.ATOMIC_XOR), INTEGERS)
-    for kind, reference in itertools.product(sorted(ops.ATOMICS, key=str), (k.memory, k.shared)):
+    for kind, reference in itertools.product(ops.kinds(lambda kind: kind.atomic), (k.memory, k.shared)):
         for type in NUMBERS + HALVES if kind is ops.ATOMIC_ADD else types.get(kind, NUMBERS):
             operands = [reference, k.unit, k.a[BOOL], *[k.a[type]] * arity.get(kind, 1)]
             for old in k.emit(kind, operands, [type] * (kind is not ops.ATOMIC_STORE), type.size).results:
@@ -91,7 +91,7 @@ def planes(k):
     for kind, type in votes.items():
         k.keep(k.value(kind, k.a[BOOL], type=type))
     k.keep(k.value(ops.PLANE_ELECT, type=BOOL))
-    on_numbers = ops.PLANE_OPS - {*votes, ops.PLANE_ELECT, ops.PLANE_BARRIER}
+    on_numbers = ops.kinds(lambda kind: kind.among is ops.Among.PLANE and kind.results is None)
     for kind, type in itertools.product(sorted(on_numbers, key=str), NUMBERS):
         k.keep(k.value(kind, k.a[type], *[k.a[I32]] * ("shuffle" in kind.name), type=type))
     for kind in (ops.BARRIER, ops.PLANE_BARRIER, ops.FENCE):

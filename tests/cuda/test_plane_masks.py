@@ -6,10 +6,10 @@ import pytest
 from cube_magic.analysis.uniformity import Uniformity
 from cube_magic.backends.lowering.plane_masks import Splits, carry_plane_masks
 from cube_magic.ir import ops
+from cube_magic.ir.attributes import Check, Fault
 from cube_magic.ir.builder import Builder
 from cube_magic.ir.memory import ArrayParam
 from cube_magic.ir.nodes import TRUE, Constant, Region
-from cube_magic.ir.records import Check, Fault
 from cube_magic.ir.types import BOOL, I32, U32, U64, Space
 from cube_magic.ir.verifier import verify
 from cube_magic.simulator import simulate
@@ -29,11 +29,11 @@ def assert_masks_when_run(region, returned):
         out = Builder(region, op.span)
         for inner in op.regions:
             assert_masks_when_run(inner, returned)
-        if op.kind in ops.PLANE_OPS or op.kind is ops.RETURN:
+        if op.kind.among is ops.Among.PLANE or op.kind is ops.RETURN:
             present = out.value(ops.CAST, out.value(ops.PLANE_BALLOT, TRUE, type=U64), type=U32)
         if op.kind is ops.RETURN:
             out.value(ops.ATOMIC_OR, *returned, present, type=U32, attr=4)
-        elif op.kind in ops.PLANE_OPS:
+        elif op.kind.among is ops.Among.PLANE:
             mask = op.operands.pop()
             if op.kind is ops.PLANE_BALLOT and op.result.type is U32:
                 gone = out.value(ops.ATOMIC_LOAD, *returned, type=U32, attr=4)

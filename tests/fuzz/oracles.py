@@ -6,11 +6,11 @@ from cube_magic import KernelFault, pipeline
 from cube_magic.analysis.ranges import Ranges
 from cube_magic.analysis.ranges.intervals import WHOLE
 from cube_magic.ir import ops
+from cube_magic.ir.attributes import Check, Fault
 from cube_magic.ir.builder import Builder
 from cube_magic.ir.nodes import Constant, Region
 from cube_magic.ir.parser import parse_kernel
 from cube_magic.ir.printer import print_kernel
-from cube_magic.ir.records import Check, Fault
 from cube_magic.ir.rewrite import expand
 from cube_magic.ir.types import I32, I64, INTEGERS
 from cube_magic.runtime.binding import bind

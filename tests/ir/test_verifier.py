@@ -23,15 +23,15 @@ BROKEN = [
     ("%v: f32 = load[4] %x, u32(0), true; return", "its offset"),
     ("%v: f32 = load[4] %x, 0, 1; return", "its guard"),
     ("%v: f32, %w: i32 = load[4] %x, 0, true; return", "its results are"),
-    ("%v: f32 = load_read_only[4] %a, 0, true; return", "cannot reach local"),
-    ("%v: f32 = atomic_add[4] %a, 0, true, 1.0; return", "cannot reach local"),
+    ("%v: f32 = load_read_only[4] %a, 0, true; return", "its reference cannot be local"),
+    ("%v: f32 = atomic_add[4] %a, 0, true, 1.0; return", "its reference cannot be local"),
     ("%v: f32 = atomic_or[4] %x, 0, true, 1.0; return", "cannot move f32"),
     ("store[4] %x, 0, true; return", "lacks an operand"),
     ("%s: slot<i32> = slot; slot_store %s, 1.0; return", "its operands are"),
-    ("copy_async[4, 4, 4] %a, 0, true, %x, 0, true; return", "its operands are"),
-    ("copy_wait; return", "not a count of groups"),
-    ("mma[i32]; return", "does not multiply i32"),
-    ("free %x; return", "its operands are"),
+    ("copy_async[4, 4, 4] %a, 0, true, %x, 0, true; return", "its to cannot be local"),
+    ("copy_wait; return", "its attribute is not"),
+    ("%a0: f32, %b: f32, %c: f32, %d: f32 = mma[i32]; return", "does not multiply i32"),
+    ("free %x; return", "its buffer cannot be global"),
     ("%v: f32 = plane_shuffle 1.0; return", "its operands are"),
     ('%v: bool = check[index, "x"] true, 1; return', "lacks its length"),
     ("if true {; %v: i32 = neg 1; yield; }; %w: i32 = neg %v; return", "not defined on every path"),
@@ -65,5 +65,5 @@ def test_an_op_in_two_places_is_refused():
         verify(kernel)
 
 
-def test_every_op_has_a_rule():
-    assert set(RULES) == set(ops.OPS.values())
+def test_a_rule_decides_the_results_that_a_row_leaves_open():
+    assert set(ops.kinds(lambda kind: kind.results is None)) <= set(RULES)

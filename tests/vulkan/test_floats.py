@@ -7,6 +7,7 @@ from cube_magic import bf16, f16, f32, f64, i32, i64, u32, u64
 from cube_magic.backends.spirv.binary import GLSL
 from cube_magic.backends.spirv.function import Function
 from cube_magic.ir import numerics
+from cube_magic.ir.types import convert
 from tests.conformance.harness import assert_all_agree, evaluate, pairs
 from tests.conformance.test_floats import ROUNDED, by_numpy
 from tests.support import load
@@ -73,7 +74,7 @@ def test_conversions_round_once(pretend, source):
         x = np.concatenate([x, ties, ties * 2.0**-125, np.nextafter(ties, np.inf)])
     else:
         x = x >> (np.arange(COUNT) % source.bits).astype(source.dtype)
-    expected = {f"{to}(x)": numerics.convert(x, to).astype(np.float64) for to in (f16, bf16, f32, f64)}
+    expected = {f"{to}(x)": convert(x, to).astype(np.float64) for to in (f16, bf16, f32, f64)}
     assert_all_agree(evaluate(expected, np.float64, x), expected, x)
 
 

@@ -23,7 +23,7 @@ def kernel_with(*lines, parameters="x: Array[i32]"):
 def test_every_op_is_handled_or_refused():
     refused = set(ops.OPS.values()) - HANDLED - ASYNCHRONOUS - {ops.SLOT, ops.SLOT_LOAD, ops.SLOT_STORE}
     assert refused >= ops.MATRIX_OPS
-    assert not any(kind.evaluate or kind in ops.PLANE_OPS or kind in ops.ATOMICS for kind in refused)
+    assert not any(kind.evaluate or kind.among is ops.Among.PLANE or kind.atomic for kind in refused)
     for kind in refused:
         kernel = kernel_with("x[u] = 1").compile().kernel
         span = next(op.span for op in kernel.walk() if op.kind is ops.STORE)

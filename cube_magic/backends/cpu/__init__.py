@@ -51,7 +51,7 @@ RULES: dict[ops.OpDef, Rule] = {
     **reports.RULES,
 }
 
-HANDLED = frozenset({*RULES, *NESTED, *ASYNCHRONOUS, *ops.TERMINATORS})
+HANDLED = frozenset({*RULES, *NESTED, *ASYNCHRONOUS, *ops.kinds(lambda kind: kind.is_terminator)})
 
 
 def generate(kernel: Kernel, *, converts_f16: bool = False) -> CpuSource:

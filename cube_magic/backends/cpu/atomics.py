@@ -90,6 +90,6 @@ def _load(f: Function, element: Ty, pointer: Reg, ordering: str) -> Reg:
 
 
 RULES: dict[OpDef, Rule] = {
-    **dict.fromkeys(ops.ATOMICS, _atomic),
+    **dict.fromkeys(ops.kinds(lambda kind: kind.atomic), _atomic),
     ops.FENCE: lambda e, op: e.f.effect("fence seq_cst"),
 }

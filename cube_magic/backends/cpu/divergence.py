@@ -83,7 +83,7 @@ class Divergence:
         for op in region.ops:
             if op.regions:
                 self._visit_nested(op)
-            elif op.kind in ops.TERMINATORS:
+            elif op.kind.is_terminator:
                 self._jump(op, self.target(op, owner))
             elif op.results:
                 self._forms.update(dict.fromkeys(op.results, self._form_of_results(op)))

@@ -53,7 +53,7 @@ def _scalar_sizes(kernel: Kernel) -> dict[object, set[int]]:
     candidates = referents(kernel)
     sizes = defaultdict(set)
     for op in kernel.walk():
-        if op.kind in ops.ACCESSES and op.operands[0].type is Space.LOCAL:
+        if op.kind.is_access and op.operands[0].type is Space.LOCAL:
             for buffer in candidates[op.operands[0]]:
                 sizes[buffer].add(scalars_moved(op)[0].size)
     return dict(sizes.items())

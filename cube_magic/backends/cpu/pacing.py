@@ -13,7 +13,6 @@ from cube_magic.ir.nodes import Constant, Kernel, Op, Region
 from cube_magic.ir.types import Space
 
 _SHORT = 1 << 14
-_OF_LOOPS_THAT_WAIT = ops.ATOMICS - {ops.ATOMIC_STORE} | {ops.FENCE}
 
 
 def work(region: Region) -> float:
@@ -78,9 +77,7 @@ def _strides(op: Op, divergence: Divergence) -> bool:
     for inner in body:
         if inner.kind.evaluate and not moving.isdisjoint(inner.operands):
             moving.add(inner.result)
-    accesses = (
-        inner for inner in body if inner.kind in ops.ACCESSES and inner.operands[0].type is Space.GLOBAL
-    )
+    accesses = (inner for inner in body if inner.kind.is_access and inner.operands[0].type is Space.GLOBAL)
     in_step = any(inner.kind is ops.BARRIER for inner in body)
     return not in_step and any(access.operands[1] in moving for access in accesses)
 
@@ -91,7 +88,10 @@ def may_spin(op: Op) -> bool:
         return False
     body = list(op.regions[0].walk())
     used = {operand for inner in body for operand in inner.operands}
-    return any(inner.kind in _OF_LOOPS_THAT_WAIT and used.issuperset(inner.results) for inner in body)
+    listening = (
+        inner for inner in body if inner.kind is ops.FENCE or (inner.kind.atomic and inner.kind.reads)
+    )
+    return any(used.issuperset(inner.results) for inner in listening)
 
 
 def holders(kernel: Kernel, some: Iterable[Op]) -> set[Op]:

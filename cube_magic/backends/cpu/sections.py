@@ -13,10 +13,9 @@ from cube_magic.analysis.references import referents
 from cube_magic.backends.cpu.pacing import holders, may_spin
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import Kernel, Op, Region, Value
-from cube_magic.ir.ops import Effect
 from cube_magic.ir.rewrite import regions_of
 
-_OF_WHOLE_PLANES = ops.PLANE_OPS | ops.MATRIX_OPS
+_OF_PLANES = (ops.Among.PLANE, ops.Among.WHOLE_PLANE)
 
 
 def add_sections(kernel: Kernel) -> frozenset[Op]:
@@ -36,7 +35,7 @@ class _Sections:
     def __init__(self, kernel: Kernel) -> None:
         spins = list(filter(may_spin, kernel.walk()))
         self._spinning = holders(kernel, spins)
-        self._gathering = holders(kernel, (op for op in kernel.walk() if op.kind in _OF_WHOLE_PLANES))
+        self._gathering = holders(kernel, (op for op in kernel.walk() if op.kind.among in _OF_PLANES))
         self._signalling = holders(kernel, [*spins, *_signals(kernel, spins)])
         self.made: list[Op] = []
 
@@ -71,10 +70,10 @@ class _Sections:
 def _signals(kernel: Kernel, spins: Sequence[Op]) -> list[Op]:
     """What may end a spin: an atomic that writes, or a store to a buffer that a spin looks at."""
     buffers = referents(kernel)
-    looks = (op for spin in spins for op in spin.regions[0].walk() if op.kind in ops.ACCESSES)
+    looks = (op for spin in spins for op in spin.regions[0].walk() if op.kind.is_access)
     watched = {buffer for op in looks for buffer in buffers[op.operands[0]]}
-    writes = (op for op in kernel.walk() if op.kind in ops.ACCESSES and Effect.WRITE in op.kind.effects)
-    return [op for op in writes if op.kind in ops.ATOMICS or not watched.isdisjoint(buffers[op.operands[0]])]
+    writes = (op for op in kernel.walk() if op.kind.is_access and op.kind.writes)
+    return [op for op in writes if op.kind.atomic or not watched.isdisjoint(buffers[op.operands[0]])]
 
 
 def exits(op: Op) -> list[Op]:

@@ -7,10 +7,6 @@ from typing import NamedTuple
 
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import Op, Region, Value
-from cube_magic.ir.ops import Effect
-
-_CHANGES_MEMORY = Effect.WRITE | Effect.SYNC | Effect.LIFETIME
-_WRITERS = frozenset(kind for kind in ops.OPS.values() if kind.effects & _CHANGES_MEMORY)
 
 
 class _Use(NamedTuple):
@@ -33,7 +29,7 @@ def inlined_values(region: Region, uses: Counter[Value]) -> set[Value]:
             here = use._replace(user=op)
         else:
             statements += 1
-            writes += bool(op.regions) or op.kind in _WRITERS
+            writes += bool(op.regions) or op.kind.changes_memory
             here = _Use(op, statements, writes)
         # A loop evaluates its stop and its step in every pass.
         once = [op.operands[0], *op.initial] if op.kind is ops.FOR else op.operands
@@ -42,7 +38,7 @@ def inlined_values(region: Region, uses: Counter[Value]) -> set[Value]:
 
 
 def _can_move(op: Op, use: _Use, statements: int, writes: int) -> bool:
-    is_assigned_next = use.user.kind in ops.TERMINATORS and use.statements == statements
+    is_assigned_next = use.user.kind.is_terminator and use.statements == statements
     if op.result.name and not is_assigned_next:
         return False
     if op.kind is ops.LOAD:

@@ -37,7 +37,7 @@ def stored(type: Scalar) -> Scalar:
 class Plan:
     def __init__(self, kernel: Kernel, target: Target, reserved: frozenset[str]) -> None:
         self.kinds = {op.kind for op in kernel.walk()}
-        needs_masks = not self.kinds.isdisjoint(ops.PLANE_OPS)
+        needs_masks = any(kind.among is ops.Among.PLANE for kind in self.kinds)
         self.kernel = kernel = kernel.copy() if needs_masks else kernel
         """Its plane ops have their masks."""
         self.target = target
@@ -93,7 +93,7 @@ class Plan:
             len(each) > 1 and array in each for each in self.referents.values()
         ):
             return False
-        return array not in self.written or not any(ops.Effect.SYNC in kind.effects for kind in self.kinds)
+        return array not in self.written or not any(kind.synchronizes for kind in self.kinds)
 
 
 def _returns_part_of_a_plane(kernel: Kernel, uniformity: Uniformity) -> bool:

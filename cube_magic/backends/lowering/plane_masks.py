@@ -82,7 +82,7 @@ class _Masks:
         loses_lanes = any(leaving.values())
         staying = self.staying_arm(op) if loses_lanes else None
         after = self.arm_mask(op, staying, out, mask) if staying else mask
-        if op.kind in ops.PLANE_OPS:
+        if op.kind.among is ops.Among.PLANE:
             op.operands.append(mask)
         elif op.kind is ops.CONTINUE and op.attr in self.carrying:
             op.operands[-1] = self.pass_mask(op.attr, out, mask, is_first=False)
@@ -94,7 +94,7 @@ class _Masks:
 
     def reads_mask(self, some: Iterable[Op]) -> bool:
         return any(
-            op.kind in ops.PLANE_OPS
+            op.kind.among is ops.Among.PLANE
             or (op.kind is ops.CONTINUE and op.attr in self.carrying)
             or any(self.reads_mask(region.ops) for region in op.regions)
             for op in some

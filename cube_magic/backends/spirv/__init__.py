@@ -54,7 +54,7 @@ def _require_support(op: Op, adapter: Adapter) -> None:
         raise adapter.refusal(op.span, "has no matrix fragments", "Multiply tiles with ordinary loops")
     if op.kind not in HANDLED:
         raise adapter.refusal(op.span, f"cannot do `{op.kind}`")
-    if op.kind in ops.PLANE_OPS and not adapter.plane_dim:
+    if op.kind.among is ops.Among.PLANE and not adapter.plane_dim:
         raise adapter.refusal(op.span, "has no plane ops", "Exchange values through shared memory")
     if F64 in types and not (adapter.has_float64 and adapter.has_int64):
         raise adapter.refusal(op.span, "has no f64", "Use f32, also as the annotation of a float argument")

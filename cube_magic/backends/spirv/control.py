@@ -19,7 +19,9 @@ from cube_magic.ir.ops import OpDef
 
 Destination = tuple[OpDef, Op | None]
 LEAVING: Destination = (ops.RETURN, None)
-HANDLED = frozenset({ops.IF, ops.BLOCK, ops.POLL}) | ops.LOOPS | ops.TERMINATORS
+HANDLED = frozenset({ops.IF, ops.BLOCK, ops.POLL}).union(
+    ops.LOOPS, ops.kinds(lambda kind: kind.is_terminator)
+)
 
 
 @dataclass
@@ -94,7 +96,7 @@ class Control:
                 return
             if op.kind is ops.YIELD:
                 self.assign(owner, op.operands)
-            elif op.kind in ops.TERMINATORS:
+            elif op.kind.is_terminator:
                 self.assign(op.attr, op.operands)
                 self._jump((op.kind, op.attr))
             elif op.kind is ops.POLL:

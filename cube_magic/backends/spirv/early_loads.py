@@ -41,7 +41,7 @@ def _is_plain(loop: Op) -> bool:
 
 
 def _is_in_the_way(op: Op) -> bool:
-    jumps = op.kind in ops.TERMINATORS and op.kind is not ops.YIELD
+    jumps = op.kind.is_terminator and op.kind is not ops.YIELD
     return jumps or op.kind.convergent or op.kind in ops.LOOPS or op.kind is ops.BLOCK
 
 

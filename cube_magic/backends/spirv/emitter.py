@@ -41,7 +41,7 @@ class Emitter:
         self.placement = Placement(f, kernel, lambda array: self.argument(Role.ADDRESS, U32, array))
         self.active = f.constant(BOOL, True)
         """Whether this unit takes part in the plane op that is being emitted."""
-        has_plane_ops = any(op.kind in ops.PLANE_OPS for op in kernel.walk())
+        has_plane_ops = any(op.kind.among is ops.Among.PLANE for op in kernel.walk())
         self.invocations = kernel.units
         """Those past the cube's units are idle."""
         if has_plane_ops or f.adapter.cuts_loops_short:
@@ -152,7 +152,7 @@ RULES: dict[OpDef, Rule] = {
     **dict.fromkeys((ops.ARRAY, ops.TABLE, ops.SHARED), _reference),
     ops.LOCAL: _local,
     ops.FREE: lambda e, op, reference: None,
-    **dict.fromkeys(ops.ACCESSES - ops.MATRIX_OPS, _access),
+    **dict.fromkeys(ops.kinds(lambda kind: kind.is_access and not kind.among), _access),
     ops.BARRIER: _barrier,
     ops.PLANE_BARRIER: _barrier,
     ops.FENCE: lambda e, op: atomics.fence(e.reports.memory, e.f),

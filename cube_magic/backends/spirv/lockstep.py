@@ -25,7 +25,6 @@ from cube_magic.ir.nodes import Constant, Op, Region, Value
 from cube_magic.ir.types import U32
 
 VOTE_BYTES = 4
-_MEETINGS = ops.PLANE_OPS | {ops.BARRIER}
 _SAME_INPUTS = frozenset({ops.CUBE_POS, ops.CUBE_COUNT, ops.SCALAR, ops.EXTENT, ops.STRIDE})
 
 
@@ -45,7 +44,7 @@ class Lockstep:
         self._common: set[Value] = set()
         """The values that all units have, idle or not, and that are the same in all."""
         self._meetings: Callable[[Op], list[Op]] = cache(
-            lambda op: [inner for inner in _walk([op]) if inner.kind in _MEETINGS]
+            lambda op: [inner for inner in _walk([op]) if inner.kind.among]
         )
 
     @cached_property
@@ -88,9 +87,7 @@ class Lockstep:
 
     def _jumps_out(self, some: Sequence[Op]) -> list[Destination]:
         inside = dict.fromkeys(_walk(some))
-        jumps = [
-            (op.kind, op.attr) for op in inside if op.kind in ops.TERMINATORS and op.kind is not ops.YIELD
-        ]
+        jumps = [(op.kind, op.attr) for op in inside if op.kind.is_terminator and op.kind is not ops.YIELD]
         polls = self.e.reports.polls and any(op.kind is ops.POLL for op in inside)
         return [jump for jump in jumps if jump[1] not in inside] + [LEAVING] * polls
 
@@ -133,7 +130,7 @@ class Lockstep:
         inner_uses = collections.Counter(operand for op in _walk(own) for operand in op.operands)
         needed = [value for op in own for value in op.results if self._uses[value] > inner_uses[value]]
         kept = {value: Cell(e.zero(value.type)) for value in needed}
-        jumps = self._jumps_out([op for op in own if op.kind not in ops.TERMINATORS])
+        jumps = self._jumps_out([op for op in own if not op.kind.is_terminator])
         with self.f.when(self._awake), self.control.frame(None) if jumps else nullcontext():
             self.control.run(own, owner)
             for value, cell in kept.items() if self.f.is_reachable else ():

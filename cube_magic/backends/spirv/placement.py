@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 
-from cube_magic.analysis.references import WRITES, Referent, referents
+from cube_magic.analysis.references import Referent, referents
 from cube_magic.backends.spirv.atomics import method_for
 from cube_magic.backends.spirv.binary import Decoration, Storage
 from cube_magic.backends.spirv.function import Function
@@ -22,7 +22,7 @@ _DECLARATIONS = (ops.ARRAY, ops.SHARED, ops.LOCAL, ops.TABLE)
 
 def _is_writable(accesses: list[Op]) -> bool:
     """wgpu allows no atomic, not even a load, on a read-only buffer."""
-    return any(op.kind in WRITES or op.kind in ops.ATOMICS for op in accesses)
+    return any(op.kind.writes or op.kind.atomic for op in accesses)
 
 
 class Placement:
@@ -70,7 +70,7 @@ class Placement:
             self._homes[what], self._bases[what] = what, self.f.u32(0)
 
     def _homes_of(self, op: Op) -> list[Hashable]:
-        candidates = self._referents[op.operands[0]] if op.kind in ops.ACCESSES else ()
+        candidates = self._referents[op.operands[0]] if op.kind.is_access else ()
         return list(dict.fromkeys(self._homes[each] for each in candidates))
 
     def _barriers_between_accesses(self) -> set[Op]:
@@ -81,9 +81,9 @@ class Placement:
             if loop.kind in ops.LOOPS:
                 inside = list(loop.regions[0].walk())
                 reach |= dict.fromkeys(inside, (at, at + len(inside)))
-        accesses = [op for op in walk if op.kind in ops.ACCESSES and op.operands[0].type is Space.GLOBAL]
+        accesses = [op for op in walk if op.kind.is_access and op.operands[0].type is Space.GLOBAL]
         stretches = []
-        for home in {home for op in accesses if op.kind in WRITES for home in self._homes_of(op)}:
+        for home in {home for op in accesses if op.kind.writes for home in self._homes_of(op)}:
             ends = [end for op in accesses if home in self._homes_of(op) for end in reach[op]]
             stretches.append(range(min(ends), max(ends) + 1))
         barriers = ((at, op) for at, op in enumerate(walk) if op.kind in (ops.BARRIER, ops.PLANE_BARRIER))
@@ -91,7 +91,7 @@ class Placement:
 
     def _declare(self, home: Hashable, accesses: list[Op]) -> Memory:
         adapter = self.f.adapter
-        atomics = [op for op in accesses if op.kind in ops.ATOMICS]
+        atomics = [op for op in accesses if op.kind.atomic]
         wide = next((op for op in atomics if size_of(op) == 8), None)
         if wide and not adapter.has_int64_atomics:
             raise adapter.refusal(wide.span, "has no 64-bit atomics", "Use a 32-bit type")

@@ -50,7 +50,7 @@ def _register(kind: OpDef) -> None:
         return _atomic(t, kind, place, x)
 
 
-for _kind in ops.ATOMICS - {ops.ATOMIC_LOAD, ops.ATOMIC_COMPARE_EXCHANGE}:
+for _kind in ops.kinds(lambda kind: kind.atomic and kind.operands[-1].name == "value"):
     _register(_kind)
 
 

@@ -18,7 +18,7 @@ from cube_magic.frontend.trace.control import branch, choose
 from cube_magic.frontend.trace.joins import Join, blank
 from cube_magic.frontend.trace.tracer import Tracer, implements
 from cube_magic.frontend.trace.values import describe
-from cube_magic.ir.records import Check, Fault
+from cube_magic.ir.attributes import Check, Fault
 from cube_magic.language.snapshot import MISSING
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from cube_magic.frontend.builtins.buffers import shared_memory
-from cube_magic.frontend.matrix.boxes import require_multiple, tile_of
+from cube_magic.frontend.matrix.boxes import box_of, require_multiple
 from cube_magic.frontend.matrix.fragments import PLANE, checked_shape, require_full_size_planes, word_rows
 from cube_magic.frontend.memory.barrier_objects import barrier_address
 from cube_magic.frontend.memory.views import require
@@ -17,6 +17,7 @@ from cube_magic.frontend.trace.static_values import static_integer
 from cube_magic.frontend.trace.tracer import Tracer, implements
 from cube_magic.frontend.trace.values import Fragment, Number, View, describe
 from cube_magic.ir import ops
+from cube_magic.ir.attributes import Box, Check, Fault
 from cube_magic.ir.hopper import (
     GROUP,
     MOST_REGISTERS,
@@ -25,10 +26,8 @@ from cube_magic.ir.hopper import (
     PRODUCT_STEP,
     REGISTER_STEP,
     SWIZZLE_ROWS,
-    Tile,
 )
 from cube_magic.ir.nodes import FALSE, Constant, Value
-from cube_magic.ir.records import Check, Fault
 from cube_magic.ir.types import F32, HALVES, I32, I64, U64, WIDEST_ACCESS, Space
 from cube_magic.language.intrinsics import NAMES
 
@@ -92,14 +91,14 @@ def _require_groups(t: Tracer, name: str) -> None:
         raise t.error(f"`{name}` needs a cube of whole groups of {GROUP} units, and this one has {units}")
 
 
-# --- Tile copies
+# --- Box copies
 
 
 @implements(NAMES["copy_tile"])
 def copy_tile(t: Tracer, to: Any, source: Any, corner: Any, barrier: Any = None) -> None:
     stores = isinstance(to, View) and to.space is Space.GLOBAL
     array, view = (to, source) if stores else (source, to)
-    tile, (reference, offset, guard) = tile_of(t, view, "a tile")
+    tile, (reference, offset, guard) = box_of(t, view, "a tile")
     _check_copy(t, tile, array)
     coordinates, inside = _corner(t, array, corner, stores)
     operands = [reference, offset, t.both(guard, inside), array.reference]
@@ -111,7 +110,7 @@ def copy_tile(t: Tracer, to: Any, source: Any, corner: Any, barrier: Any = None)
         t.emit(ops.TILE_LOAD, [*operands, *barrier_address(t, barrier), *coordinates], attr=tile)
 
 
-def _check_copy(t: Tracer, tile: Tile, array: Any) -> None:
+def _check_copy(t: Tracer, tile: Box, array: Any) -> None:
     if not isinstance(array, View) or not _is_whole_argument(array):
         raise t.error(
             "`copy_tile` copies between shared memory and a whole array argument, as it was passed",
@@ -191,8 +190,8 @@ def wgmma(t: Tracer, a: Any, b: Any, acc: Any = None) -> Fragment:
     return Fragment(F32, held, tuple(Number(value, F32) for value in op.results))
 
 
-def _side(t: Tracer, view: Any, name: str) -> tuple[Tile, tuple[Value, Value, Value]]:
-    tile, address = tile_of(t, view, name)
+def _side(t: Tracer, view: Any, name: str) -> tuple[Box, tuple[Value, Value, Value]]:
+    tile, address = box_of(t, view, name)
     if not tile.swizzled or tile.rows % SWIZZLE_ROWS:
         raise t.error(
             f"{name} must be a multiple of {SWIZZLE_ROWS} rows of a swizzled buffer",

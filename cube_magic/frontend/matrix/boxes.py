@@ -8,14 +8,15 @@ from cube_magic.frontend.memory.addresses import BANK_BYTES, known_factor
 from cube_magic.frontend.memory.views import divides, require, transposed
 from cube_magic.frontend.trace.emitter import Emitter
 from cube_magic.frontend.trace.values import View, describe
-from cube_magic.ir.hopper import SWIZZLE_ROWS, Tile
+from cube_magic.ir.attributes import Box
+from cube_magic.ir.hopper import SWIZZLE_ROWS
 from cube_magic.ir.nodes import Constant, Value
 from cube_magic.ir.types import Scalar, Space
 
 _PANELS_HINT = "Keep a wider matrix as panels: (4, 64, 64) is 64 rows of 256 columns."
 
 
-def tile_of(e: Emitter, view: Any, what: str) -> tuple[Tile, tuple[Value, Value, Value]]:
+def box_of(e: Emitter, view: Any, what: str) -> tuple[Box, tuple[Value, Value, Value]]:
     """The tile, and its reference, its offset in bytes and its guard."""
     if not isinstance(view, View) or view.space is not Space.SHARED or view.barriers:
         raise e.error(f"{what} must be a view of shared memory, not {describe(view)}")
@@ -39,7 +40,7 @@ def tile_of(e: Emitter, view: Any, what: str) -> tuple[Tile, tuple[Value, Value,
         raise e.error(f"Hopper swizzles rows of up to {BANK_BYTES} bytes, and these have {row}", _PANELS_HINT)
     align = max(BANK_BYTES, SWIZZLE_ROWS * view.swizzled_row)
     panel_stride *= panels > 1
-    tile = Tile(view.element, panels, rows, columns, panel_stride, bool(view.swizzled_row), is_transposed)
+    tile = Box(view.element, panels, rows, columns, panel_stride, bool(view.swizzled_row), is_transposed)
     e.alignments.append((view.reference, align))
     offset = e.multiply(view.offset, Constant(view.offset.scalar, view.unit))
     message = f"{what} must start on a multiple of {align} bytes of `{view.name}`"

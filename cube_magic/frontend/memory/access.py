@@ -33,9 +33,9 @@ from cube_magic.frontend.trace.static_values import not_known
 from cube_magic.frontend.trace.tracer import Tracer
 from cube_magic.frontend.trace.values import Lanes, Number, Place, RunTime, View, describe, is_static
 from cube_magic.ir import ops
+from cube_magic.ir.attributes import Check, Fault
 from cube_magic.ir.memory import MAX_RANK, Table
 from cube_magic.ir.nodes import FALSE, TRUE, Constant, Op, Value
-from cube_magic.ir.records import Check, Fault
 from cube_magic.ir.types import I32, I64, INDEX, Space, VectorType
 from cube_magic.language.trees import parts_of
 

@@ -13,9 +13,9 @@ from cube_magic.frontend.trace.emitter import Emitter
 from cube_magic.frontend.trace.static_values import static_element, static_integer
 from cube_magic.frontend.trace.values import Number, View, describe
 from cube_magic.ir import ops
+from cube_magic.ir.attributes import Check, Fault
 from cube_magic.ir.memory import MAX_RANK, ArrayParam
 from cube_magic.ir.nodes import FALSE, TRUE, Constant, Value
-from cube_magic.ir.records import Check, Fault
 from cube_magic.ir.types import I32, I64, WIDEST_ACCESS, Element, Scalar, Space, VectorType
 
 _SAME_VALUE_DEPTH = 4

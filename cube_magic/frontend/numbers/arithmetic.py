@@ -23,9 +23,9 @@ from cube_magic.frontend.trace.emitter import Emitter
 from cube_magic.frontend.trace.protocol import rule_for
 from cube_magic.frontend.trace.values import Number
 from cube_magic.ir import ops
+from cube_magic.ir.attributes import Check, Fault
 from cube_magic.ir.nodes import FALSE, Constant, Region, Value
 from cube_magic.ir.ops import OpDef
-from cube_magic.ir.records import Check, Fault
 from cube_magic.ir.types import BOOL, F32, F64, I32, I64, U64, Scalar
 
 ScalarFunction = Callable[..., Operand]

@@ -30,8 +30,8 @@ from cube_magic.frontend.trace.values import (
     is_static,
 )
 from cube_magic.ir import ops
+from cube_magic.ir.attributes import Check, Fault
 from cube_magic.ir.nodes import Constant, Op, Value
-from cube_magic.ir.records import Check, Fault
 from cube_magic.ir.types import I32, I64, INDEX, U32, U64, Scalar
 from cube_magic.language.types import WIDE_INDEX
 

@@ -32,8 +32,8 @@ from cube_magic.frontend.trace.tracer import Tracer, syntax
 from cube_magic.frontend.trace.values import describe, is_static
 from cube_magic.frontend.trace.variables import bind
 from cube_magic.ir import ops
+from cube_magic.ir.attributes import Check, Fault
 from cube_magic.ir.nodes import FALSE, TRUE, Value
-from cube_magic.ir.records import Check, Fault
 from cube_magic.language.types import comptime, element_of
 
 

@@ -11,11 +11,11 @@ from cube_magic.frontend.trace.limits import MAX_NESTING, MAX_OPS, MAX_STEPS, ST
 from cube_magic.frontend.trace.objects import Objects
 from cube_magic.frontend.trace.values import Number
 from cube_magic.ir import ops
+from cube_magic.ir.attributes import Check
 from cube_magic.ir.builder import Builder
 from cube_magic.ir.memory import Buffer
 from cube_magic.ir.nodes import FALSE, TRUE, Constant, Op, Region, Value, fold
 from cube_magic.ir.ops import OpDef
-from cube_magic.ir.records import Check
 from cube_magic.ir.types import BOOL, I32, I64, INDEX, Scalar, Space, Type
 from cube_magic.language.types import WIDE_INDEX
 

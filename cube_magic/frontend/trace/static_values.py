@@ -79,6 +79,6 @@ def _source(op: Op) -> tuple[str, str]:
         name = f"`{op.result.name}`" if op.result.name else "it"
         cure = "use `unroll(...)` for a loop, and compile-time values for a condition"
         return f"{name} is assigned under the run-time control of line {line}", cure
-    if op.kind in ops.ACCESSES:
+    if op.kind.is_access:
         return f"it is read from memory on line {line}", "pass it as a `comptime` parameter"
     return f"it comes from `{op.kind}` on line {line}", ""

@@ -12,8 +12,8 @@ from cube_magic.frontend.trace.slots import Slots
 from cube_magic.frontend.trace.tracer import Tracer
 from cube_magic.frontend.trace.values import Unset
 from cube_magic.ir import ops
+from cube_magic.ir.attributes import Check, Fault
 from cube_magic.ir.nodes import FALSE, TRUE, Op
-from cube_magic.ir.records import Check, Fault
 from cube_magic.language.snapshot import MISSING
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from cube_magic.analysis.uniformity import Uniformity
@@ -10,12 +11,13 @@ from cube_magic.inspector.survey.listing import Listing
 from cube_magic.inspector.survey.lives import prologue
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import Kernel, Op, Region
+from cube_magic.ir.ops import OpDef
 
-_CAUSES = (
-    ({ops.UNIT_POS}, "the unit’s position"),
-    (ops.ATOMICS, "an atomic’s result"),
-    (ops.PLANE_OPS, "a plane’s result"),
-    ({ops.LOAD}, "memory that may change"),
+_CAUSES: tuple[tuple[Callable[[OpDef], object], str], ...] = (
+    (lambda kind: kind is ops.UNIT_POS, "the unit’s position"),
+    (lambda kind: kind.atomic, "an atomic’s result"),
+    (lambda kind: kind.among is ops.Among.PLANE, "a plane’s result"),
+    (lambda kind: kind.reads, "memory that may change"),
 )
 
 
@@ -93,7 +95,7 @@ class _Chart:
 
     def _is_written(self, op: Op, row: int, header: int | None) -> bool:
         """False for the compiler's own jumps, and for what it computes on behalf of a header."""
-        if op.kind in ops.TERMINATORS:
+        if op.kind.is_terminator:
             return any(t.kind == "keyword" and t.text == op.kind.name for t in self.listing.rows[row].tokens)
         return row != header
 
@@ -123,7 +125,9 @@ class _Chart:
     def _is_within_line(self, op: Op) -> bool:
         inside = [inner for region in op.regions for inner in region.walk()]
         targets = {op, *inside}
-        leaves = any(i.kind in ops.TERMINATORS - {ops.YIELD} and i.attr not in targets for i in inside)
+        leaves = any(
+            i.kind.is_terminator and i.kind is not ops.YIELD and i.attr not in targets for i in inside
+        )
         row = self.listing.row_of(op.span)
         return not leaves and all(self.listing.row_of(inner.span) == row for inner in inside)
 
@@ -136,6 +140,6 @@ class _Chart:
             )
         tested = op.operands[:1] if op.kind is ops.IF else op.operands[:3] if op.kind is ops.FOR else []
         origins = [origin.kind for value in tested if (origin := self.uniformity.origin(value))]
-        cause = next((cause for kinds, cause in _CAUSES if not set(kinds).isdisjoint(origins)), None)
+        cause = next((cause for applies, cause in _CAUSES if any(map(applies, origins))), None)
         what = "Units part here" if op.kind is ops.IF else "Passes differ by unit"
         return f"{what}: it depends on {cause}" if cause else what

@@ -9,7 +9,7 @@ from functools import cached_property
 
 from cube_magic.diagnostics import CompileError, KernelFault
 from cube_magic.ir import ops
-from cube_magic.ir.records import Fault
+from cube_magic.ir.attributes import Fault
 from cube_magic.ir.types import F16, F64, Scalar
 from cube_magic.runtime import devices
 from cube_magic.runtime.autotune.agreement import epsilon_of

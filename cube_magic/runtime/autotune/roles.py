@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 
-from cube_magic.analysis.references import edges, read_by, referents, written_by
+from cube_magic.analysis.references import edges, referents
 from cube_magic.ir import ops
 from cube_magic.ir.memory import ArrayParam
 from cube_magic.ir.nodes import Kernel, Op, Region
@@ -53,11 +53,11 @@ class _Flow:
         used = {operand for op in kernel.walk() for operand in op.operands}
         for op in kernel.walk():
             self._add(op)
-            if op.kind in _LAST_ONE_STAYS or (op.kind in ops.ATOMICS and not used.isdisjoint(op.results)):
+            if op.kind in _LAST_ONE_STAYS or (op.kind.atomic and not used.isdisjoint(op.results)):
                 self.races += *op.results, *self.targets(op)
 
     def targets(self, op: Op) -> tuple[Hashable, ...]:
-        return self._referents[reference] if (reference := written_by(op)) else ()
+        return tuple(target for reference in op.written for target in self._referents[reference])
 
     def reached(self, sources: Iterable[Hashable]) -> set[Hashable]:
         found = set(sources)
@@ -69,7 +69,7 @@ class _Flow:
         return found
 
     def _add(self, op: Op) -> None:
-        sources = self._referents[reference] if (reference := read_by(op)) else ()
+        sources = [source for reference in op.read for source in self._referents[reference]]
         self.read.update(sources)
         for target in self.targets(op):
             self.writers[target].append(op)

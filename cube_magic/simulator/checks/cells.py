@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from cube_magic.ir import ops
+from cube_magic.ir import nodes, ops
 from cube_magic.ir.hopper import BARRIER_BYTES
 from cube_magic.ir.memory import ArrayParam, Buffer
 from cube_magic.ir.nodes import Kernel, Op, Value
-from cube_magic.ir.ops import Effect
 from cube_magic.ir.types import WIDEST_ACCESS, Space
 from cube_magic.simulator.batch import Batch, Lanes
-from cube_magic.simulator.memory import Access, Block, Owner, moved_by
+from cube_magic.simulator.memory import Access, Block, Owner
 
 _NAMING = {ops.ARRAY: Space.GLOBAL, ops.SHARED: Space.SHARED}
 _PAGE_BITS = 10
@@ -63,33 +62,26 @@ def storages(kernel: Kernel, arguments: Mapping[str, Any], one_arena: bool = Fal
         b: arena if one_arena else Storage(WIDEST_ACCESS) for b in buffers
     }
     for op in kernel.walk():
-        for reference, writes in _references(op):
-            width = _width(op, reference)
-            for owner in _candidates(reference, naming):
+        for access in op.accesses:
+            width = _width(access)
+            for owner in _candidates(access.reference, naming):
                 found[owner].cell_size = min(found[owner].cell_size, width & -width)
-                found[owner].written |= writes
-                found[owner].read |= not writes
-                found[owner].plain |= op.kind not in ops.ATOMICS
+                found[owner].written |= access.writes
+                found[owner].read |= access.reads and not (access.writes and op.kind.atomic)
+                found[owner].plain |= not op.kind.atomic
     return found
 
 
-def _width(op: Op, reference: Value) -> int:
-    """A tile is whole pieces in shared memory, and an array's edge may cut it at any element."""
-    if op.kind in ops.TILE_COPIES:
-        return op.attr.element.size if reference.type is Space.GLOBAL else WIDEST_ACCESS
+def _width(access: nodes.Access) -> int:
+    """A box is whole pieces in shared memory, and an array's edge may cut it at any element."""
+    op = access.op
+    if extent := access.extent:
+        return extent.size
     if op.kind is ops.BARRIER_INIT:
         return BARRIER_BYTES
-    scalar, lanes = moved_by(op)
-    return scalar.size * lanes
-
-
-def _references(op: Op) -> list[tuple[Value, bool]]:
-    """Those that an op accesses, and whether it writes."""
-    if op.kind is ops.COPY_ASYNC or op.kind in ops.TILE_COPIES:
-        stores = op.kind is ops.TILE_STORE
-        return [(op.operands[0], not stores), (op.operands[3], stores)]
-    is_access = op.kind in ops.ACCESSES or op.kind is ops.BARRIER_INIT
-    return [(op.operands[0], Effect.WRITE in op.kind.effects)] if is_access else []
+    if not op.kind.hopper:
+        return 1
+    return WIDEST_ACCESS if access.is_shared else int(op.attr.element.size)
 
 
 def _candidates(reference: Value, naming: list[Op]) -> list[Owner]:

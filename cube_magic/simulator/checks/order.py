@@ -20,7 +20,7 @@ class Order:
     def __init__(self, kernel: Kernel) -> None:
         kinds = {op.kind for op in kernel.walk()}
         self.clock = Clock()
-        self.is_hopper = bool(kinds & ops.HOPPER_OPS)
+        self.is_hopper = any(kind.hopper for kind in kinds)
         self.handovers = Handovers(self.clock)
         self.signals = Signals(self.clock) if kinds & {ops.FENCE, ops.ATOMIC_STORE} else None
         self._beyond_barriers = [each for each in (self.is_hopper and self.handovers, self.signals) if each]

@@ -15,7 +15,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cube_magic.ir import ops
 from cube_magic.ir.types import Space
 from cube_magic.simulator.batch import Lanes, Mask
 from cube_magic.simulator.checks.cells import Storage
@@ -112,7 +111,7 @@ class Races:
     def _by_excuse(self, touches: Touches, storage: Storage) -> Iterator[tuple[Touches, Apart | None]]:
         """Parts of an access, each with its `History.excused_from`."""
         access, clock = touches.access, self._clock
-        if self._between_buffers or access.mode.is_atomic or access.op.kind in ops.HOPPER_OPS:
+        if self._between_buffers or access.mode.is_atomic or access.op.kind.hopper:
             yield touches, None
         elif access.mode is Mode.WRITE:
             yield touches, Apart.UNITS

@@ -6,7 +6,8 @@ import numpy as np
 
 from cube_magic.diagnostics import KernelFault
 from cube_magic.ir import ops
-from cube_magic.ir.hopper import GROUP, Tile, registers_of, tiles_of
+from cube_magic.ir.attributes import Box
+from cube_magic.ir.hopper import GROUP, boxes_of, registers_of
 from cube_magic.ir.nodes import Op
 from cube_magic.simulator.batch import Lanes
 from cube_magic.simulator.hopper.barriers import count_run, fault, planes_meet
@@ -19,7 +20,7 @@ _PLANE = 32
 _ROWS = 16
 
 
-def _matrix(flight: Flight | None, tile: Tile) -> Lanes:
+def _matrix(flight: Flight | None, tile: Box) -> Lanes:
     if flight is None:
         return np.zeros(tile.shape, np.float32)
     cells, index = contents(flight, tile)
@@ -27,7 +28,7 @@ def _matrix(flight: Flight | None, tile: Tile) -> Lanes:
     return stored.T if tile.transposed else stored
 
 
-def _from_words(words: Lanes, tile: Tile) -> Lanes:
+def _from_words(words: Lanes, tile: Box) -> Lanes:
     """Axes: the block of 8 columns, the half of the rows, the row in its block, and the column."""
     blocks = as_floats(np.ascontiguousarray(words), tile.element).reshape(-1, 2, 8, 8)
     return blocks.transpose(1, 2, 0, 3).reshape(_ROWS, -1)
@@ -41,7 +42,7 @@ def _by_lane(product: Lanes) -> Lanes:
 def _multiply(machine: Machine, op: Op) -> bool:
     if not planes_meet(machine, op):
         return True
-    batch, mask, tiles = machine.batch, machine.strand.mask, tiles_of(op)
+    batch, mask, tiles = machine.batch, machine.strand.mask, boxes_of(op)
     words, sums = ([batch.spread(lanes) for lanes in machine.read(values)] for values in registers_of(op))
     left = np.stack(words) if words else None
     results = np.stack(sums) if sums else np.zeros((len(op.results), *batch.shape), np.float32)

@@ -9,7 +9,8 @@ import numpy as np
 
 from cube_magic.diagnostics import KernelIndexError
 from cube_magic.ir import ops
-from cube_magic.ir.hopper import Tile, corner_of
+from cube_magic.ir.attributes import Box
+from cube_magic.ir.hopper import corner_of
 from cube_magic.ir.nodes import Op
 from cube_magic.simulator.batch import Lanes
 from cube_magic.simulator.hopper.barriers import arrive, barriers_at, fault
@@ -18,7 +19,7 @@ from cube_magic.simulator.machine import Machine, Rules
 
 
 @functools.lru_cache(maxsize=64)
-def _places(tile: Tile) -> Lanes:
+def _places(tile: Box) -> Lanes:
     """Each element's place from the tile's start. A swizzle flips bits 4 to 6 of an address by bits 7 to 9."""
     panel, column = np.divmod(np.arange(tile.panels * tile.columns), tile.columns)
     place = np.arange(tile.rows)[:, None] * tile.row_bytes + column * tile.element.size
@@ -27,7 +28,7 @@ def _places(tile: Tile) -> Lanes:
     return np.asarray((place + panel * tile.panel_stride) // tile.element.size)
 
 
-def contents(flight: Flight, tile: Tile) -> tuple[Lanes, Lanes]:
+def contents(flight: Flight, tile: Box) -> tuple[Lanes, Lanes]:
     """Unsigned cells of shared memory, and the index that gives the tile as it is stored."""
     block, size = flight.block, tile.element.size
     start = (int(block.origin[flight.row, 0]) + flight.starts[0]) // size
@@ -35,7 +36,7 @@ def contents(flight: Flight, tile: Tile) -> tuple[Lanes, Lanes]:
 
 
 def flight_of(
-    machine: Machine, op: Op, tile: Tile, row: int, unit: int, place: Sequence[int]
+    machine: Machine, op: Op, tile: Box, row: int, unit: int, place: Sequence[int]
 ) -> Flight | None:
     """`place` is the unit's reference, offset and guard. None if it touches nothing."""
     reference, offset, guard = place
@@ -79,7 +80,7 @@ def _copy(machine: Machine, op: Op, row: int, unit: int) -> Flight | None:
 
 
 def _overlap(
-    tile: Tile, axes: Sequence[tuple[int, int]], corner: list[int]
+    tile: Box, axes: Sequence[tuple[int, int]], corner: list[int]
 ) -> tuple[tuple[slice, ...], Lanes]:
     """The part of the tile that lies inside the array, and the offsets of its elements there."""
     *outer, rows, columns = [((1, 0), 0)] * (len(axes) == 1) + list(zip(axes, corner))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from cube_magic.analysis.references import Storage, read_by, storage_of, written_by
+from cube_magic.analysis.references import Storage, storage_of
 from cube_magic.backends.cuda.plan import Plan
 from cube_magic.backends.cuda.rules.memory import address_of, define_lanes, guarded_statement
 from cube_magic.backends.cuda.rules.reports import report_before_waiting
@@ -52,7 +52,7 @@ def _touches_stored_arrays(plan: Plan) -> bool:
     stored: set[Storage] = set()
     touched: set[Storage] = set()
     for op in plan.kernel.walk():
-        for reference in filter(None, (read_by(op), written_by(op))):
+        for reference in (access.reference for access in op.accesses):
             arrays = (each for each in plan.referents[reference] if isinstance(each, ArrayParam))
             (stored if op.kind is ops.TILE_STORE else touched).update(map(storage_of, arrays))
     return not stored.isdisjoint(touched)

@@ -15,9 +15,10 @@ from cube_magic.backends.cuda.syntax import Expr, call, literal
 from cube_magic.backends.cuda.writer import Rule, Writer
 from cube_magic.ir import ops
 from cube_magic.ir.arguments import Role
+from cube_magic.ir.attributes import Fault
 from cube_magic.ir.nodes import Constant, Op, Value
 from cube_magic.ir.ops import OpDef
-from cube_magic.ir.records import FAULT_HEADER_WORDS, PRINT_LOG_WORDS, Fault
+from cube_magic.ir.records import FAULT_HEADER_WORDS, PRINT_LOG_WORDS
 
 _PASSES_BETWEEN_POLLS = 1024
 

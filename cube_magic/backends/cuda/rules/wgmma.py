@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from cube_magic.backends.cuda.syntax import Expr, call, choice, infix
 from cube_magic.backends.cuda.writer import Rule, Writer
 from cube_magic.ir import ops
-from cube_magic.ir.hopper import PRODUCT_STEP, SWIZZLE_ROWS, Tile, registers_of, tiles_of
+from cube_magic.ir.attributes import Box
+from cube_magic.ir.hopper import PRODUCT_STEP, SWIZZLE_ROWS, boxes_of, registers_of
 from cube_magic.ir.nodes import TRUE, Op, Value
 from cube_magic.ir.ops import OpDef
 
@@ -19,12 +20,12 @@ _WORDS_IN_STEP = 4
 _LINE_WIDTH = 104
 
 
-def _runs_along_rows(tile: Tile, is_right: bool) -> bool:
+def _runs_along_rows(tile: Box, is_right: bool) -> bool:
     """Whether the product's depth is contiguous: PTX's K-major."""
     return tile.transposed == is_right
 
 
-def _descriptor(w: Writer, tile: Tile, address: Sequence[Value], is_right: bool) -> Expr:
+def _descriptor(w: Writer, tile: Box, address: Sequence[Value], is_right: bool) -> Expr:
     """Where the guard is false it names the buffer's start, since all the units must go on together."""
     reference, offset, guard = address
     leading = _GRAIN if _runs_along_rows(tile, is_right) else tile.panel_stride
@@ -34,7 +35,7 @@ def _descriptor(w: Writer, tile: Tile, address: Sequence[Value], is_right: bool)
     return call("matrix_descriptor", infix(call("shared_address", w[reference]), "+", start), f"{layout:#x}")
 
 
-def _advance(tile: Tile, is_right: bool, depth: int) -> int:
+def _advance(tile: Box, is_right: bool, depth: int) -> int:
     """What a descriptor grows by, from the tile's start to a depth."""
     if not _runs_along_rows(tile, is_right):
         return depth * tile.row_bytes // _GRAIN
@@ -68,7 +69,7 @@ def _instructions(op: Op) -> Iterator[str]:
 
 def _product(w: Writer, op: Op) -> None:
     words, sums = registers_of(op)
-    descriptors = [_descriptor(w, *side, is_right=not place) for place, side in enumerate(tiles_of(op))]
+    descriptors = [_descriptor(w, *side, is_right=not place) for place, side in enumerate(boxes_of(op))]
     name = _gather(w, op, sums)
     w.statement("asm volatile(")
     with w.indented():
