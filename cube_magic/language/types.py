@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from cube_magic.ir.types import (
     VectorType,
 )
 from cube_magic.language.parameters import ArraySpec, Spec, Special
+from cube_magic.language.values import BufferValue, ByElement, Indexed
 
 LANE_COUNTS = (1, 2, 4, 8, 16)
 
@@ -48,8 +49,23 @@ def element_of(name: object) -> Element | None:
     return next((scalar for scalar in candidates if scalar.dtype.type is name), None)
 
 
-class Vector:
-    """`Vector[T, n]` is n lanes of T, as an element type and as a value."""
+class Vector(ByElement, Indexed):
+    """`Vector[T, n]` is n lanes of T (`float4`), as an element type and as a value. n is 1, 2, 4, 8 or 16.
+
+    Call it on one number, on one for each lane, or on a sequence.
+
+    >>> @cube
+    ... def show():
+    ...     v = Vector[i32, 4](1, 2, 3, 4) * 10
+    ...     print(v[1], sum(v))
+    >>> show[1, 1]()
+    20 100
+    """
+
+    if TYPE_CHECKING:
+        dtype: Any
+
+        def __init__(self, *lanes: Any) -> None: ...
 
     def __class_getitem__(cls, arguments: Any) -> VectorType:
         if not (isinstance(arguments, tuple) and len(arguments) == 2):
@@ -63,8 +79,15 @@ class Vector:
         return VectorType(lane, int(lanes))
 
 
-class Array:
-    """`Array[T]` annotates a parameter that takes a 1-D array of any stride."""
+class Array(BufferValue):
+    """`Array[T]` annotates a parameter that takes a 1-D array of any stride.
+
+    >>> @cube
+    ... def show(x: Array[f32]):
+    ...     print(len(x))
+    >>> show[1, 1](np.zeros(8, np.float32)[::2])
+    4
+    """
 
     def __class_getitem__(cls, element: Any) -> ArraySpec:
         if isinstance(element, tuple):
@@ -72,8 +95,18 @@ class Array:
         return ArraySpec(_array_element(element), 1, "Array")
 
 
-class Tensor:
-    """`Tensor[T, rank]` annotates a parameter that takes an array of that rank, with any strides."""
+class Tensor(BufferValue):
+    """`Tensor[T, rank]` annotates a parameter that takes an array of that rank, with any strides.
+
+    `Array[T]` is one of rank 1. What is left out comes from the argument, and `float` or `int` as T means any
+    such type.
+
+    >>> @cube
+    ... def show(x: Tensor[int, 2]):
+    ...     print(x[1, 2])
+    >>> show[1, 1](np.arange(6).reshape(2, 3))
+    5
+    """
 
     def __class_getitem__(cls, arguments: Any) -> ArraySpec:
         element, *rest = arguments if isinstance(arguments, tuple) and arguments else (arguments,)
@@ -85,7 +118,16 @@ class Tensor:
 
 
 class comptime:
-    """Annotates a parameter whose value is compiled into the kernel. Each value gets its own kernel."""
+    """Annotates a parameter whose value is compiled into the kernel, as a template parameter is.
+
+    It takes any hashable value, types and functions too. Each value gets its own kernel.
+
+    >>> @cube
+    ... def show(N: comptime):
+    ...     print(len(SharedMemory(f32, N)))
+    >>> show[1, 1](N=48)
+    48
+    """
 
 
 def _array_element(name: Any) -> Element | type[int] | type[float]:

@@ -44,27 +44,44 @@ from cube_magic.ir import ops
 from cube_magic.ir.nodes import Constant
 from cube_magic.ir.ops import OpDef
 from cube_magic.ir.types import F64, I64, INDEX, U32
-from cube_magic.language.intrinsics import FLOAT_FUNCTIONS, NAMES
+from cube_magic.language.intrinsics import NAMES
 
-_PARAMETERS = {1: ("x",), 2: ("a", "b"), 3: ("a", "b", "c")}
+_OF_LIBRARIES = {
+    1: inspect.signature(lambda x, /: None),
+    2: inspect.signature(lambda a, b, /: None),
+    3: inspect.signature(lambda a, b, c, /: None),
+}
+
+
+def _by_lane(function: ScalarFunction, signature: inspect.Signature, narrow: bool) -> Callable[..., Any]:
+    def rule(t: Tracer, /, *args: Any, **kwargs: Any) -> Any:
+        return by_lane(
+            t, function, *(signature.bind(*args, **kwargs).args if kwargs else args), narrow=narrow
+        )
+
+    tracer = inspect.Parameter("t", inspect.Parameter.POSITIONAL_ONLY)
+    rule.__signature__ = inspect.Signature([tracer, *signature.parameters.values()])  # type: ignore[attr-defined]
+    return rule
 
 
 def define(function: ScalarFunction, arity: int, *names: object, narrow: bool = True) -> None:
     """Registers a function of scalars that works by lane. On constants, Python keeps those that are not ours."""
 
-    def rule(t: Tracer, *arguments: Any) -> Any:
-        return by_lane(t, function, *arguments, narrow=narrow)
-
-    parameters = [
-        inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in ("t", *_PARAMETERS[arity])
-    ]
-    rule.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     for name in names:
-        implements(NAMES[name] if isinstance(name, str) else name, on_constants=isinstance(name, str))(rule)
+        if isinstance(name, str):
+            implements(NAMES[name])(_by_lane(function, inspect.signature(NAMES[name]), narrow))
+        else:
+            implements(name, on_constants=False)(_by_lane(function, _OF_LIBRARIES[arity], narrow))
 
 
 # --- Floats
 
+_FLOAT_FUNCTIONS = (
+    *(ops.EXP, ops.EXP2, ops.EXPM1, ops.LOG, ops.LOG2, ops.LOG10, ops.LOG1P, ops.SQRT, ops.RSQRT, ops.ERF),
+    *(ops.HYPOT, ops.FLOOR, ops.CEIL, ops.TRUNC, ops.COPYSIGN, ops.FMA),
+    *(ops.SIN, ops.COS, ops.TAN, ops.ASIN, ops.ACOS, ops.ATAN, ops.ATAN2),
+    *(ops.SINH, ops.COSH, ops.TANH, ops.ASINH, ops.ACOSH, ops.ATANH),
+)
 _ROUNDINGS = (ops.FLOOR, ops.CEIL, ops.TRUNC)
 
 
@@ -88,14 +105,14 @@ def _rounded_to_integer(kind: OpDef) -> ScalarFunction:
     return lambda e, x: _to_integer(e, _rounding(kind)(e, x))
 
 
-for _kind in FLOAT_FUNCTIONS:
+for _kind in _FLOAT_FUNCTIONS:
     _numpy = [_kind.evaluate] if isinstance(_kind.evaluate, np.ufunc) else []
     if _kind in _ROUNDINGS:
         define(_rounding(_kind), 1, _kind.name, *_numpy)
         define(_rounded_to_integer(_kind), 1, getattr(math, _kind.name))
     else:
         _math = [getattr(math, _kind.name)] if hasattr(math, _kind.name) else []
-        _arity = 3 if _kind is ops.FMA else 2 if _kind in (ops.HYPOT, ops.COPYSIGN, ops.ATAN2) else 1
+        _arity = len(inspect.signature(NAMES[_kind.name]).parameters)
         define(on_floats(_kind), _arity, _kind.name, *_numpy, *_math)
 
 define(_rounding(ops.RINT), 1, np.rint, np.round)

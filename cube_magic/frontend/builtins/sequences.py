@@ -48,25 +48,26 @@ from cube_magic.ir.nodes import FALSE, TRUE
 from cube_magic.language.intrinsics import NAMES
 
 
-def _bounds(t: Tracer, name: str, arguments: tuple[Any, ...]) -> list[Any]:
+def _bounds(t: Tracer, arguments: tuple[Any, ...]) -> list[Any]:
     if not 1 <= len(arguments) <= 3:
-        raise t.error(f"`{name}` takes a stop, or a start, a stop and perhaps a step")
+        raise t.error("`range` takes a stop, or a start, a stop and perhaps a step")
     return [0, arguments[0], 1] if len(arguments) == 1 else [*arguments, 1][:3]
 
 
 @implements(range)
 def range_(t: Tracer, *bounds: Any) -> range | Range:
-    limits = [integer(t, bound, "an argument of `range`") for bound in _bounds(t, "range", bounds)]
+    limits = [integer(t, bound, "an argument of `range`") for bound in _bounds(t, bounds)]
     known = [known_integer(limit) for limit in limits]
     counts: range | Range = Range(*limits) if None in known else in_python(t, range, *known)
     return counts
 
 
 @implements(NAMES["unroll"])
-def unroll(t: Tracer, *bounds: Any) -> Unrolled:
-    if len(bounds) == 1 and isinstance(bounds[0], range | Range):
-        bounds = (bounds[0].start, bounds[0].stop, bounds[0].step)
-    limits = [static_integer(t, bound, "an argument of `unroll`") for bound in _bounds(t, "unroll", bounds)]
+def unroll(t: Tracer, start: Any, stop: Any = None, step: Any = 1, /) -> Unrolled:
+    bounds = (start, stop, step)
+    if stop is None and known_integer(step) == 1:
+        bounds = (start.start, start.stop, start.step) if isinstance(start, range | Range) else (0, start, 1)
+    limits = [static_integer(t, bound, "an argument of `unroll`") for bound in bounds]
     return Unrolled(in_python(t, range, *limits))
 
 
