@@ -119,7 +119,17 @@ class SourceError(Exception):
 
 
 class CompileError(SourceError):
-    """The kernel cannot be compiled: `message` says why, and `hint` what to write."""
+    """The kernel cannot be compiled: `message` says why, and `hint` what to write.
+
+    >>> @cube
+    ... def wrong(x: Array[f32]):
+    ...     x[0] = missing
+    >>> try:
+    ...     wrong.compile()
+    ... except CompileError as error:
+    ...     print(error.message)
+    `missing` is not defined
+    """
 
 
 class UnsupportedError(CompileError):
@@ -127,7 +137,19 @@ class UnsupportedError(CompileError):
 
 
 class KernelFault(SourceError):
-    """A running kernel did something that Python would have raised for."""
+    """A running kernel did something that Python would have raised for.
+
+    It is also an `IndexError`, a `ZeroDivisionError` or an `AssertionError`.
+
+    >>> @cube
+    ... def overrun(x):
+    ...     x[UNIT_POS] = 1
+    >>> try:
+    ...     overrun[1, 5](np.zeros(4))
+    ... except KernelFault as fault:
+    ...     print(isinstance(fault, IndexError))
+    True
+    """
 
 
 class KernelIndexError(KernelFault, IndexError):

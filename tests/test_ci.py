@@ -13,7 +13,7 @@ from tests.conftest import has_vulkan
 pytestmark = pytest.mark.skipif(os.environ.get("CI") != "true", reason="only CI promises these tools")
 
 
-@pytest.mark.parametrize("name", ["torch", "jax", "distributed"])
+@pytest.mark.parametrize("name", ["torch", "jax", "distributed", "pyright"])
 def test_the_other_libraries_import(name):
     assert importlib.import_module(name).__version__
 

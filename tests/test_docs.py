@@ -13,6 +13,7 @@ from tests.support import load
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+REFERENCE = ROOT / "docs/reference.md"
 
 
 def examples_of(page):
@@ -43,8 +44,9 @@ def test_examples_run(page, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_no_example_escapes_by_its_label(page):
-    """tests/vulkan runs the one that needs Vulkan."""
+    """tests/vulkan runs the one that needs Vulkan, and test_reference.py those of the reference."""
     known = {"python", "python gpu", "sh", "text", *["python vulkan"] * (page.name == "backends.md")}
+    known = {"pycon"} if page == REFERENCE else known
     assert set(re.findall(r"^ *```(.+)", page.read_text(encoding="utf-8"), re.MULTILINE)) <= known
 
 
@@ -84,8 +86,8 @@ def test_a_name_counts_only_if_it_is_code_and_whole():
 
 @pytest.mark.parametrize("module", [cube_magic, kernels], ids=lambda module: module.__name__)
 def test_every_public_name_is_in_the_manual(module):
-    """In its prose, or imported by an example."""
-    documented = set().union(*(names_in(without_examples(page)) for page in PAGES))
+    """In its prose, or imported by an example. The reference has every name, so it does not count."""
+    documented = set().union(*(names_in(without_examples(page)) for page in PAGES if page != REFERENCE))
     imports = (
         re.findall(rf"from {module.__name__} import (.*)", "".join(examples_of(page))) for page in PAGES
     )

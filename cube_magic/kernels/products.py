@@ -69,7 +69,11 @@ def _same_type(**arrays: Any) -> list[Operand]:
 
 @without_our_frames
 def matmul(a: Any, b: Any) -> Any:
-    """a @ b, for two matrices of one float type. Sums are kept in f32, or in f64 for f64."""
+    """a @ b, for two matrices of one float type. Sums are kept in f32, or in f64 for f64.
+
+    >>> kernels.matmul(np.float32([[1, 2]]), np.float32([[3], [4]])).tolist()
+    [[11.0]]
+    """
     left, right = _same_type(a=a, b=b)
     left.require_axes(2)
     right.require_axes(2)
@@ -112,7 +116,12 @@ def _best_tiling(to: Destination, a: Operand, columns: int, tilings: tuple[Tilin
 
 @without_our_frames
 def attention(q: Any, k: Any, v: Any, causal: bool = False) -> Any:
-    """softmax(q @ k.T / sqrt(depth)) @ v over the last two axes. With `causal`, query i sees the keys up to i."""
+    """softmax(q @ k.T / sqrt(depth)) @ v over the last two axes. With `causal`, query i sees the keys up to i.
+
+    >>> q = k = np.zeros((2, 4), np.float32)
+    >>> kernels.attention(q, k, np.float32([[2], [4]]), causal=True).tolist()
+    [[2.0], [3.0]]
+    """
     operands = queries, keys, values = _same_type(q=q, k=k, v=v)
     for operand in operands:
         operand.require_axes(2, or_more=True)

@@ -51,7 +51,11 @@ def _as_rows(a: Operand) -> Operand:
 
 @without_our_frames
 def transpose(a: Any) -> Any:
-    """The transpose of a matrix, as a new contiguous array."""
+    """The transpose of a matrix, as a new contiguous array.
+
+    >>> kernels.transpose(np.array([[1, 2, 3], [4, 5, 6]])).tolist()
+    [[1, 4], [2, 5], [3, 6]]
+    """
     src = Operand(a, "a")
     src.require_axes(2)
     rows, columns = src.shape
@@ -74,7 +78,11 @@ def _row_plan(columns: int, width: int) -> tuple[int, int, bool]:
 
 @without_our_frames
 def softmax(a: Any) -> Any:
-    """The softmax along the last axis."""
+    """The softmax along the last axis.
+
+    >>> kernels.softmax(np.float32([7, 7, 7, 7])).tolist()
+    [0.25, 0.25, 0.25, 0.25]
+    """
     given = Operand(a, "a", FLOATS)
     x = _as_rows(given)
     out = x.new(x.shape)
@@ -87,7 +95,12 @@ def softmax(a: Any) -> Any:
 
 @without_our_frames
 def layer_norm(a: Any, weight: Any, bias: Any, eps: float = 1e-5) -> Any:
-    """(a - mean) / sqrt(variance + eps) * weight + bias, along the last axis."""
+    """(a - mean) / sqrt(variance + eps) * weight + bias, along the last axis.
+
+    >>> weight, bias = np.float32([2, 2]), np.float32([10, 10])
+    >>> kernels.layer_norm(np.float32([1, 3]), weight, bias, eps=0).tolist()
+    [8.0, 12.0]
+    """
     given = Operand(a, "a", FLOATS)
     x = _as_rows(given)
     scales, shifts = Operand(weight, "weight", FLOATS), Operand(bias, "bias", FLOATS)
@@ -113,7 +126,11 @@ def _types_of_sum(x: Operand) -> tuple[Scalar, Scalar]:
 
 @without_our_frames
 def sum(a: Any) -> Any:
-    """The sum of all the elements, as an array with no axes."""
+    """The sum of all the elements, as an array with no axes.
+
+    >>> int(kernels.sum(np.arange(101)))
+    5050
+    """
     given = Operand(a, "a")
     x = given.reshaped(math.prod(given.shape))
     total, result = _types_of_sum(x)
@@ -131,7 +148,11 @@ def sum(a: Any) -> Any:
 
 @without_our_frames
 def cumsum(a: Any) -> Any:
-    """The running sum of all the elements in order, as a 1-D array."""
+    """The running sum of all the elements in order, as a 1-D array.
+
+    >>> kernels.cumsum(np.array([1, 2, 3])).tolist()
+    [1, 3, 6]
+    """
     given = Operand(a, "a")
     x = given.reshaped(math.prod(given.shape))
     total, result = _types_of_sum(x)
@@ -146,7 +167,11 @@ def cumsum(a: Any) -> Any:
 
 @without_our_frames
 def histogram(a: Any) -> Any:
-    """How often each of the 256 values stands in an array of u8."""
+    """How often each of the 256 values stands in an array of u8.
+
+    >>> kernels.histogram(np.uint8([0, 2, 2]))[:4].tolist()
+    [1, 0, 2, 0]
+    """
     given = Operand(a, "a", (U8,))
     x = given.reshaped(math.prod(given.shape))
     out, width, units = x.new((histograms.BINS,), I64, zeroed=True), x.widest(whole_rows=False), 1024
@@ -157,7 +182,12 @@ def histogram(a: Any) -> Any:
 
 @without_our_frames
 def sort(a: Any) -> tuple[Any, Any]:
-    """The values in rising order along the last axis, and where each came from. It is stable, and NaNs go last."""
+    """The values in rising order along the last axis, and where each came from. It is stable, and NaNs go last.
+
+    >>> values, places = kernels.sort(np.array([30, 10, 20]))
+    >>> values.tolist(), places.tolist()
+    ([10, 20, 30], [1, 2, 0])
+    """
     given = Operand(a, "a")
     x = _as_rows(given)
     rows, columns = x.shape
@@ -176,7 +206,13 @@ def sort(a: Any) -> tuple[Any, Any]:
 
 @without_our_frames
 def blur(image: Any) -> Any:
-    """The 3 x 3 mean, three times over, with mirrored edges: `scipy.ndimage.uniform_filter(image, 3)` thrice."""
+    """The 3 x 3 mean, three times over, with mirrored edges: `scipy.ndimage.uniform_filter(image, 3)` thrice.
+
+    >>> image = np.zeros((9, 9), np.float32)
+    >>> image[4, 4] = 9**3
+    >>> kernels.blur(image)[4].round().tolist()
+    [0.0, 7.0, 21.0, 42.0, 49.0, 42.0, 21.0, 7.0, 0.0]
+    """
     src = Operand(image, "image", FLOATS)
     src.require_axes(2)
     out = src.new(src.shape)

@@ -29,6 +29,15 @@ if TYPE_CHECKING:
 
 
 class CompiledKernel:
+    """What `kernel.compile` returns: a kernel for one kind of arguments, one cube size and one set of options.
+
+    >>> @cube
+    ... def double(x: Array[f32]):
+    ...     x[UNIT_POS] *= 2
+    >>> double.compile(cube_dim=64, arch="sm_86")
+    <compiled kernel double: 64 units, 0 B of shared memory, for sm_86>
+    """
+
     def __init__(self, variants: Variants, result: Compiled) -> None:
         self.result = result
         self.kernel = result.kernel
@@ -46,34 +55,98 @@ class CompiledKernel:
 
     @property
     def layout(self) -> Layout:
+        """Where each shared buffer lies, in bytes.
+
+        >>> @cube
+        ... def reverse(x: Array[f32]):
+        ...     tile = SharedMemory(f32, CUBE_DIM)
+        ...     tile[UNIT_POS] = x[UNIT_POS]
+        ...     sync_cube()
+        ...     x[UNIT_POS] = tile[CUBE_DIM - 1 - UNIT_POS]
+        >>> layout = reverse.compile(cube_dim=64).layout
+        >>> layout.size, layout["tile"].offset
+        (256, 0)
+        """
         return self.result.allocation.layout
 
     @property
     def warnings(self) -> tuple[Diagnostic, ...]:
+        """What the compiler warns of, each with its `line` and `message`.
+
+        >>> @cube
+        ... def double(x: Array[f32]):
+        ...     x[UNIT_POS] *= 2
+        >>> double.compile().warnings
+        ()
+        """
         return self.result.warnings
 
     @forking.cached_property
     def advice(self) -> tuple[Advice, ...]:
+        """Edits that would save shared memory, each with its `line`, its `message` and the bytes that it `saves`.
+
+        >>> @cube
+        ... def reverse(x: Array[f32]):
+        ...     tile = SharedMemory(f32, CUBE_DIM)
+        ...     tile[UNIT_POS] = x[UNIT_POS]
+        ...     sync_cube()
+        ...     x[UNIT_POS] = tile[CUBE_DIM - 1 - UNIT_POS]
+        >>> reverse.compile().advice
+        ()
+        """
         from cube_magic.advice import advise
 
         return advise(self.result)
 
     @property
     def ir(self) -> str:
+        """The optimized intermediate representation, as text.
+
+        >>> @cube
+        ... def reverse(x: Array[f32]):
+        ...     tile = SharedMemory(f32, CUBE_DIM)
+        ...     tile[UNIT_POS] = x[UNIT_POS]
+        ...     sync_cube()
+        ...     x[UNIT_POS] = tile[CUBE_DIM - 1 - UNIT_POS]
+        >>> "barrier" in reverse.compile().ir
+        True
+        """
         return print_kernel(self.kernel)
 
     @property
     def cuda_source(self) -> str:
+        """The generated CUDA C++.
+
+        >>> @cube
+        ... def double(x: Array[f32]):
+        ...     x[UNIT_POS] *= 2
+        >>> "__global__" in double.compile().cuda_source
+        True
+        """
         return self.cuda(self.specialisation.target).text
 
     @property
     def cubin(self) -> bytes:
-        """The machine code for the architecture that it is compiled for. This needs NVRTC, and no GPU."""
+        """The machine code for the architecture that it is compiled for. This needs NVRTC, and no GPU.
+
+        >>> @cube
+        ... def double(x: Array[f32]):
+        ...     x[UNIT_POS] *= 2
+        >>> double.compile().cubin[1:4]
+        b'ELF'
+        """
         return self.binary(self.specialisation.target).cubin
 
     @property
     def registers(self) -> int:
-        """Of one unit, on the architecture that it is compiled for. This needs NVRTC, and no GPU."""
+        """The registers of one unit, on the architecture that it is compiled for. This needs NVRTC, and no GPU.
+
+        >>> @cube
+        ... def double(x: Array[f32]):
+        ...     x[UNIT_POS] *= 2
+        >>> double.compile().registers <= 32
+        True
+        """
         return self.binary(self.specialisation.target).registers
 
     @forking.cached_property
@@ -120,6 +193,17 @@ class CompiledKernel:
 
     @forking.deferred
     def inspect(self) -> Inspection:
+        """The inspector: a picture of its shared memory in a notebook, and `text()`, `svg()` or `html()` elsewhere.
+
+        >>> @cube
+        ... def reverse(x: Array[f32]):
+        ...     tile = SharedMemory(f32, CUBE_DIM)
+        ...     tile[UNIT_POS] = x[UNIT_POS]
+        ...     sync_cube()
+        ...     x[UNIT_POS] = tile[CUBE_DIM - 1 - UNIT_POS]
+        >>> "tile" in reverse.compile().inspect().text()
+        True
+        """
         from cube_magic.backends.cuda import nvrtc
         from cube_magic.inspector import inspect
 
@@ -133,7 +217,16 @@ class CompiledKernel:
     @without_our_frames
     @forking.deferred
     def save(self, path: str | PathLike[str]) -> None:
-        """Writes a standalone `.cu` file, or the `.cubin`, as the path's suffix says."""
+        """Writes a standalone `.cu` file, or the `.cubin`, as the path's suffix says.
+
+        >>> @cube
+        ... def double(x: Array[f32]):
+        ...     x[UNIT_POS] *= 2
+        >>> double.compile().save("double.cu")
+        >>> from pathlib import Path
+        >>> "__global__" in Path("double.cu").read_text()
+        True
+        """
         from cube_magic.runtime.export import save
 
         save(self, path)

@@ -39,7 +39,19 @@ class MissingExamples(ArgumentTypeError):
 
 
 class BackendUnavailable(Refusal, RuntimeError):
-    """A back end cannot run here. `fix` is a command where one would do, and else a sentence."""
+    """A back end cannot run here. `fix` is a command where one would do, and else a sentence.
+
+    >>> @cube
+    ... def double(x: Array[f32]):
+    ...     x[UNIT_POS] *= 2
+    >>> x = np.ones(4, np.float32)
+    >>> try:
+    ...     double.on("cuda")[1, 4](x)
+    ... except BackendUnavailable:
+    ...     double.on("sim")[1, 4](x)
+    >>> float(x[0])
+    2.0
+    """
 
     def __init__(self, reason: str, fix: str = "") -> None:
         super().__init__(reason, fix)
@@ -62,11 +74,32 @@ class FindingsError(Refusal):
 
 
 class CompileWarning(UserWarning):
-    """A kernel compiles, but may not do what was meant."""
+    """A kernel compiles, but may not do what was meant.
+
+    >>> import warnings
+    >>> @cube
+    ... def third(x: Array[f64], n: int):
+    ...     x[0] *= 1 / n  # the quotient is only an f32
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     _ = third.compile()
+    >>> caught[0].category is CompileWarning
+    True
+    """
 
 
 class BackendWarning(UserWarning):
-    """A kernel does not run where, or as, one would expect."""
+    """A kernel does not run where, or as, one would expect.
+
+    >>> @cube
+    ... def double(x: Array[f32]):
+    ...     x[UNIT_POS] *= 2
+    >>> x = np.ones(4, np.float32)
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="ignore", category=BackendWarning):
+    ...     double[1, 4](x)  # silent even where a broken GPU sends it to the CPU
+    >>> float(x[0])
+    2.0
+    """
 
 
 def fail_at_exit() -> None:

@@ -6,14 +6,14 @@ import functools
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, Unpack, overload
 
 from cube_magic import forking
 from cube_magic.diagnostics import SourceError
 from cube_magic.language.function import CubeFunction
 from cube_magic.runtime.errors import ArgumentTypeError, Refusal, without_our_frames
 from cube_magic.runtime.methods import Launching
-from cube_magic.runtime.settings import Settings
+from cube_magic.runtime.settings import KernelOptions, Settings
 from cube_magic.runtime.subscripts import Launchable
 from cube_magic.runtime.subscripts import Shaped as Shaped  # pickles of format 1 name it here
 
@@ -30,24 +30,46 @@ _NO_SETTINGS = Settings()
 
 
 class Kernel(Launching, CubeFunction):
-    """A cube function that can be launched: `kernel[cube_count, cube_dim](*args)`."""
+    """What `@cube` makes. `kernel[cube_count, cube_dim](*args)` launches it, and a kernel can call it as a helper.
+
+    >>> @cube
+    ... def double(x: Array[f32]):
+    ...     x[UNIT_POS] *= 2
+    >>> double.name
+    'double'
+    """
 
     def __init__(
         self, function: Callable[..., Any], settings: Settings = _NO_SETTINGS, original: Kernel | None = None
     ) -> None:
         super().__init__(function)
+        self._show_as(function)
         self.settings = settings
         self.original: Kernel = original or self
         """The kernel of which this is a copy with other options. They share their compiled variants."""
         self._copies: dict[Settings, Kernel] = original._copies if original else {settings: self}
 
     def on(self, backend: str) -> Kernel:
-        """This kernel on one back end: "cuda", "vulkan", "cpu" or "sim"."""
+        """This kernel on one back end: "cuda", "vulkan", "cpu" or "sim".
+
+        >>> @cube
+        ... def double(x: Array[f32]):
+        ...     x[UNIT_POS] *= 2
+        >>> double.on("sim")
+        <kernel double backend=sim>
+        """
         return self.options(backend=backend)
 
     @without_our_frames
-    def options(self, **options: Any) -> Kernel:
-        """A copy with some of the options of `@cube(...)` changed."""
+    def options(self, **options: Unpack[KernelOptions]) -> Kernel:
+        """A copy with some of the options of `@cube(...)` changed.
+
+        >>> @cube
+        ... def double(x: Array[f32]):
+        ...     x[UNIT_POS] *= 2
+        >>> double.options(checked=False)
+        <kernel double checked=False>
+        """
         return self._with(Settings.of(**options).over(self.settings))
 
     def with_defaults(self, defaults: Settings) -> Kernel:
@@ -55,13 +77,19 @@ class Kernel(Launching, CubeFunction):
         return self._with(self.settings.over(defaults))
 
     @without_our_frames
-    def compile(self, /, *args: Any, **kwargs: Any) -> CompiledKernel:
+    def compile(self, /, *args: Any, cube_dim: Any = None, arch: Any = None, **kwargs: Any) -> CompiledKernel:
         """Compiles for example arguments, with no GPU and no launch.
 
         Arguments may be left out where annotations or defaults say enough. The keywords `cube_dim` and `arch`
         are as in `@cube(...)`.
+
+        >>> @cube
+        ... def double(x: Array[f32]):
+        ...     x[UNIT_POS] *= 2
+        >>> double.compile(cube_dim=64, arch="sm_86")
+        <compiled kernel double: 64 units, 0 B of shared memory, for sm_86>
         """
-        return self.preview(*args, **kwargs).require_fit()
+        return self.preview(*args, cube_dim=cube_dim, arch=arch, **kwargs).require_fit()
 
     @without_our_frames
     def preview(self, /, *args: Any, cube_dim: Any = None, arch: Any = None, **kwargs: Any) -> CompiledKernel:
@@ -73,13 +101,26 @@ class Kernel(Launching, CubeFunction):
         """`kernel.check[cube_count, cube_dim](*args)` runs the kernel as written, and reports what is wrong.
 
         `kernel.check(cubes=[0, 7])[...]` runs only those cubes, and `write=False` leaves the arrays alone.
+
+        >>> @cube
+        ... def double(x: Array[f32]):
+        ...     x[UNIT_POS] *= 2
+        >>> [finding.kind for finding in double.check[1, 5](np.ones(4, np.float32)).findings]
+        ['out-of-bounds']
         """
         return Launchable(self, "check", self.launcher.check)
 
     @property
     @forking.deferred
     def benchmark(self) -> Launchable[Timing]:
-        """`kernel.benchmark[cube_count, cube_dim](*args)` times the kernel, and leaves the arrays alone."""
+        """`kernel.benchmark[cube_count, cube_dim](*args)` times the kernel, and leaves the arrays alone.
+
+        >>> @cube
+        ... def double(x: Array[f32]):
+        ...     x[UNIT_POS] *= 2
+        >>> double.benchmark[1, 4](np.ones(4, np.float32)).median > 0  # in seconds
+        True
+        """
         from cube_magic.runtime.benchmark import benchmark
 
         return Launchable(self, "benchmark", partial(benchmark, self.launcher))
@@ -90,7 +131,17 @@ class Kernel(Launching, CubeFunction):
         return self.variants.latest
 
     def inspect(self, /, *examples: Any) -> Inspection:
-        """The picture of the last launch, or else of what the annotations and `examples` compile to."""
+        """The picture of the last launch, or else of what the annotations and `examples` compile to.
+
+        >>> @cube
+        ... def reverse(x: Array[f32]):
+        ...     tile = SharedMemory(f32, CUBE_DIM)
+        ...     tile[UNIT_POS] = x[UNIT_POS]
+        ...     sync_cube()
+        ...     x[UNIT_POS] = tile[CUBE_DIM - 1 - UNIT_POS]
+        >>> "tile" in reverse.inspect().text()
+        True
+        """
         latest = self.latest
         if latest is None:
             return replace(self.preview(*examples).inspect(), guessed=self.settings.cube_dim is None)
@@ -143,19 +194,27 @@ class Kernel(Launching, CubeFunction):
 
 
 @overload
-def cube(function: Callable[..., Any], /, **options: Any) -> Kernel: ...
+def cube(function: Callable[..., Any], /, **options: Unpack[KernelOptions]) -> Kernel: ...
 @overload
-def cube(**options: Any) -> Callable[[Callable[..., Any]], Kernel]: ...
-def cube(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+def cube(**options: Unpack[KernelOptions]) -> Callable[[Callable[..., Any]], Kernel]: ...
+def cube(function: Callable[..., Any] | None = None, /, **options: Unpack[KernelOptions]) -> Any:
     """Makes a function a kernel: `@cube`, or `@cube(...)` with options.
 
-    backend        "cuda", "vulkan", "cpu" or "sim"
-    arch           the GPU to lay shared memory out for, such as "sm_86"
-    cube_dim       the cube's size for compiling without a launch
-    checked        False drops the bounds checks
-    fast_math      True allows approximate math functions, and flushes denormals
-    max_registers  a cap on the registers of one unit
-    reuse          False lays shared buffers end to end
+    - `backend`: "cuda", "vulkan", "cpu" or "sim"
+    - `arch`: the GPU to lay shared memory out for, such as "sm_86"
+    - `cube_dim`: the cube's size for compiling without a launch
+    - `checked`: False drops the bounds checks
+    - `fast_math`: True allows approximate math functions, and flushes denormals
+    - `max_registers`: a cap on the registers of one unit
+    - `reuse`: False lays shared buffers end to end
+
+    >>> @cube
+    ... def double(x: Array[f32]):
+    ...     x[UNIT_POS] *= 2
+    >>> x = np.ones(4, np.float32)
+    >>> double[1, 4](x)
+    >>> x.tolist()
+    [2.0, 2.0, 2.0, 2.0]
     """
     settings = Settings.of(**options)
     if function is None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from types import MethodType
 from typing import TYPE_CHECKING, Any
 
@@ -29,6 +30,11 @@ class Launching:
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else KernelMethod(self, instance)
+
+    def _show_as(self, function: Callable[..., Any]) -> None:
+        """For `kernel?` and Shift-Tab, IPython asks the instance for `__call__`. Python itself asks the class."""
+        call = vars(self)["__call__"] = partial(function)
+        call.__doc__ = None
 
 
 class KernelMethod:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -15,6 +15,18 @@ from cube_magic.targets import DEFAULT_TARGET, Target, target_named
 
 BACKENDS = ("cuda", "cpu", "sim", "vulkan")
 _FEWEST_REGISTERS = 16
+
+
+class KernelOptions(TypedDict, total=False):
+    """As a user writes them, for type checkers."""
+
+    backend: str | None
+    arch: str | Target | None
+    cube_dim: int | Sequence[int] | None
+    checked: bool | None
+    fast_math: bool | None
+    max_registers: int | None
+    reuse: bool | None
 
 
 @dataclass(frozen=True)

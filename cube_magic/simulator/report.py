@@ -128,6 +128,21 @@ class Traffic:
 
 @dataclass(frozen=True, repr=False)
 class Report:
+    """What `kernel.check[...](...)` returns. In a test, write `assert not report.findings, report`.
+
+    - `findings`: the mistakes, each with `kind`, `buffer`, `lines`, `count`, `message` and `hint`
+    - `notes`: what limits this report, such as cubes that did not run
+    - `traffic`: the accesses, by line, buffer and kind
+    - `cubes_checked`, `cube_count`: how many cubes ran, of how many
+
+    >>> @cube
+    ... def racy(x):
+    ...     x[0] = UNIT_POS
+    >>> report = racy.check[1, 2](np.zeros(1, int))
+    >>> [(finding.kind, finding.buffer) for finding in report.findings]
+    [('race', 'x')]
+    """
+
     kernel: str
     cube_count: int
     cubes_checked: int
@@ -152,13 +167,27 @@ class Report:
 
     @property
     def bank_conflicts(self) -> dict[int, int]:
-        """The worst number of ways, for each line with a conflict."""
+        """The worst number of ways, for each line with a conflict.
+
+        >>> @cube
+        ... def column():
+        ...     SharedMemory(f32, (32, 32))[UNIT_POS, 0] = 1
+        >>> list(column.check[1, 32]().bank_conflicts.values())
+        [32]
+        """
         conflicts = sorted((row.line, row.ways) for row in self.traffic if row.ways > 1)
         return dict(conflicts)
 
     @property
     def global_transactions(self) -> dict[int, tuple[int, int]]:
-        """The transactions made and the least possible, for each line that touches global memory."""
+        """The transactions made and the least possible, for each line that touches global memory.
+
+        >>> @cube
+        ... def strided(x):
+        ...     x[2 * UNIT_POS] = 1
+        >>> list(strided.check[1, 32](np.zeros(64, np.float32)).global_transactions.values())
+        [(8, 4)]
+        """
         totals: dict[int, tuple[int, int]] = {}
         for row in self.traffic:
             if row.space == "global":
@@ -168,7 +197,14 @@ class Report:
 
     @property
     def per_unit(self) -> dict[str, float]:
-        """Mean accesses for each unit, under keys such as `global reads` and `shared atomics`."""
+        """Mean accesses for each unit, under keys such as `global reads` and `shared atomics`.
+
+        >>> @cube
+        ... def double(x: Array[f32]):
+        ...     x[UNIT_POS] *= 2
+        >>> double.check[1, 4](np.ones(4, np.float32)).per_unit
+        {'global reads': 1.0, 'global writes': 1.0}
+        """
         totals: dict[str, int] = {}
         for row in sorted(self.traffic, key=lambda row: (row.space, row.access)):
             key = f"{row.space} {row.access}s"

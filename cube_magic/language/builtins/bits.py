@@ -7,25 +7,25 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from cube_magic.ir import numerics
 from cube_magic.ir.types import Scalar
-from cube_magic.language.builtins.hints import DType, Integers, Number
+from cube_magic.language.builtins.hints import DType, Integers, Number, Same
 from cube_magic.language.intrinsics import intrinsic, on_host
 from cube_magic.language.types import element_of
 
 
 @intrinsic
-def cdiv(a: Integers, b: Number) -> Integers:
+def cdiv(a: Integers, b: Any) -> Integers:
     """a / b, rounded up: how many cubes of b units cover a elements. It never overflows.
 
     >>> cdiv(1000, 256)
     4
     """
-    return a // b + (a % b != 0)
+    return cast(Integers, a // b + (a % b != 0))
 
 
 @intrinsic
@@ -111,8 +111,8 @@ def bitcast(dtype: DType, x: Number) -> Any:
     return np.asarray(x, sizes.get(type(x))).view(element.dtype)[()]
 
 
-def _on_integers(function: Callable[..., Any], *operands: Any) -> Any:
-    return on_host(function, np.int32, operands)
+def _on_integers(function: Callable[..., Any], x: Same, *others: Any) -> Same:
+    return cast(Same, on_host(function, np.int32, (x, *others)))
 
 
 def _saturating(sign: int, a: Any, b: Any) -> Any:

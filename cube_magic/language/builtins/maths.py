@@ -6,12 +6,12 @@ These work on numbers, and by element on vectors and fragments. On the host they
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from cube_magic.ir import ops
-from cube_magic.language.builtins.hints import Floats, Number
+from cube_magic.language.builtins.hints import Floats, Number, Same
 from cube_magic.language.intrinsics import intrinsic, on_host
 
 
@@ -312,7 +312,7 @@ def isnan(x: Number, /) -> Any:
     >>> isnan(sqrt(-1.0))
     np.True_
     """
-    return np.isnan(x)
+    return np.isnan(cast(Any, x))
 
 
 @intrinsic
@@ -322,7 +322,7 @@ def isinf(x: Number, /) -> Any:
     >>> isinf(log(0.0))
     np.True_
     """
-    return np.isinf(x)
+    return np.isinf(cast(Any, x))
 
 
 @intrinsic
@@ -332,7 +332,7 @@ def clamp(x: Number, low: Number, high: Number) -> Any:
     >>> clamp(7, 0, 5)
     np.int64(5)
     """
-    return np.fmin(np.fmax(x, low), high)
+    return np.fmin(np.fmax(cast(Any, x), cast(Any, low)), cast(Any, high))
 
 
 @intrinsic
@@ -352,9 +352,9 @@ def dot(v: Iterable[Any], w: Iterable[Any]) -> Any:
     >>> dot((1, 2, 3), (4, 5, 6))
     np.int64(32)
     """
-    return np.dot(np.asanyarray(v), np.asanyarray(w))
+    return np.dot(cast(Any, v), cast(Any, w))
 
 
-def _on_floats(kind: ops.OpDef, *operands: Any) -> Any:
+def _on_floats(kind: ops.OpDef, x: Same, *others: Any) -> Same:
     assert kind.evaluate is not None
-    return on_host(kind.evaluate, float, operands)
+    return cast(Same, on_host(kind.evaluate, float, (x, *others)))

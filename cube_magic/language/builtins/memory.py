@@ -4,7 +4,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -53,8 +53,7 @@ def LocalArray(dtype: DType, shape: Shape) -> Tensor:
     element = element_of(dtype)
     assert element is not None, f"{dtype!r} is not an element type"
     lanes = () if isinstance(element, Scalar) else (element.lanes,)
-    zeros: Any = np.zeros((*np.atleast_1d(shape), *lanes), element.scalar.dtype)
-    return zeros
+    return cast(Tensor, np.zeros((*np.atleast_1d(shape), *lanes), element.scalar.dtype))
 
 
 @device_only

@@ -5,7 +5,7 @@ as in `factor: f32 = 2.0`. It derives from Any because a conversion gives whatev
 a fragment.
 """
 
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol, Self, TypeAlias
 
 from cube_magic.language import types
 from cube_magic.language.types import Tensor as Tensor
@@ -17,11 +17,11 @@ Array: TypeAlias = types.Tensor  # a checker cannot count axes, so either must p
 comptime: TypeAlias = Any  # the parameter may be anything, and is used as what it is
 
 class Float(Any, Protocol):  # type: ignore[misc]
-    def __init__(self, number: Any) -> None: ...
+    def __new__(cls, number: Any, /) -> Self: ...
     def __float__(self) -> float: ...
 
 class Integer(Any, Protocol):  # type: ignore[misc]
-    def __init__(self, number: Any) -> None: ...
+    def __new__(cls, number: Any, /) -> Self: ...
     def __index__(self) -> int: ...
 
 # A protocol itself cannot be called, but a `type[...]` of one can.

@@ -23,16 +23,21 @@ def autotune(
     may_differ: Iterable[str] = (),
     **choices: Iterable[Any],
 ) -> Callable[[Callable[..., Any]], Tuned]:
-    """Tries every combination of `choices`, for each of `configs` if these are given.
-
-        @autotune(TILE=[32, 64], cube_dim=[128, 256])
-        @cube
-        def blur(image, out, TILE: comptime): ...
-
-        blur[lambda c: cdiv(len(c.image), c.TILE)](image, out)
+    """Times every combination of `choices`, for each of `configs` if these are given, and launches the fastest.
 
     A name is a `comptime` parameter, `cube_dim`, `max_registers` or `reuse`. Configurations whose outputs
-    differ are refused, but for the arrays that `may_differ` names.
+    differ are refused, but for the arrays that `may_differ` names. The result has a kernel's `on`, `options`,
+    `check`, `benchmark` and `inspect`. Its `best` is the configuration last used, `tuning` the table of times, and
+    `kernel` the kernel without tuning.
+
+    >>> @autotune(cube_dim=[32, 64], quiet=True)
+    ... @cube
+    ... def double(x: Array[f32]):
+    ...     x[ABSOLUTE_POS] *= 2
+    >>> x = np.ones(64, np.float32)
+    >>> double[lambda c: cdiv(len(c.x), c.cube_dim)](x)
+    >>> float(x.sum()), list(double.best)
+    (128.0, ['cube_dim'])
     """
     if callable(configs):
         raise ArgumentTypeError("say what to try, as in `@autotune(TILE=[32, 64], cube_dim=[128, 256])`")

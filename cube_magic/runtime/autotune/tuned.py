@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, SupportsIndex
+from typing import TYPE_CHECKING, Any, SupportsIndex, Unpack
 
 from cube_magic import forking
 from cube_magic.runtime.autotune.space import Config, Configured, Space
 from cube_magic.runtime.errors import without_our_frames
 from cube_magic.runtime.kernel import Kernel
 from cube_magic.runtime.methods import Launching
+from cube_magic.runtime.settings import KernelOptions
 from cube_magic.runtime.subscripts import Launchable
 from cube_magic.runtime.watch import watches
 
 if TYPE_CHECKING:
+    from inspect import Signature
+
     from cube_magic.inspector import Inspection
     from cube_magic.runtime.autotune.table import Tuning
     from cube_magic.runtime.autotune.winners import Winners
@@ -31,6 +34,8 @@ class Tuned(Launching):
         self, kernel: Kernel, configs: list[Config], quiet: bool, may_differ: tuple[str, ...] = ()
     ) -> None:
         self.__module__ = kernel.__module__  # `%autoreload` updates only what a module says is its own
+        self.__doc__ = kernel.__doc__
+        self._show_as(kernel.function)
         self.kernel = kernel
         self.configs = configs
         self.quiet = quiet
@@ -45,13 +50,17 @@ class Tuned(Launching):
     def name(self) -> str:
         return self.kernel.name
 
+    @property
+    def __signature__(self) -> Signature:
+        return self.kernel.signature
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.kernel(*args, **kwargs)
 
     def on(self, backend: str) -> Tuned:
         return self.options(backend=backend)
 
-    def options(self, **options: Any) -> Tuned:
+    def options(self, **options: Unpack[KernelOptions]) -> Tuned:
         copy = Tuned(self.kernel.options(**options), self.configs, self.quiet, self._space.may_differ)
         copy._winners = self._winners or self._start_remembering()
         return copy

@@ -118,6 +118,16 @@ def best_backend() -> str:
 
 @without_our_frames
 def synchronize() -> None:
-    """Waits for every kernel that has been launched, and raises the fault of one that had any."""
+    """Waits for every kernel that has been launched, and raises the fault of one that had any.
+
+    >>> @cube
+    ... def double(x: Array[f32]):
+    ...     x[UNIT_POS] *= 2
+    >>> x = np.ones(4, np.float32)
+    >>> double[1, 4](x)  # on device arrays, this returns at once
+    >>> synchronize()
+    >>> float(x[0])
+    2.0
+    """
     for device in list(gpus.values()):
         device.synchronize()

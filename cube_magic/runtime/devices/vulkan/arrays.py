@@ -136,7 +136,11 @@ class VulkanArray:
 
 @without_our_frames
 def to_vulkan(array: ArrayLike) -> VulkanArray:
-    """A copy of an array on the Vulkan device, where it stays between launches. `.numpy()` copies it back."""
+    """A copy of an array on the Vulkan device, where it stays between launches. `.numpy()` copies it back.
+
+    >>> to_vulkan(np.arange(3, dtype=np.int32)).numpy().tolist()
+    [0, 1, 2]
+    """
     host = np.asarray(array, order="C")
     if host.dtype not in SCALAR_OF_DTYPE or np.ma.isMaskedArray(array):
         kind = "a masked array" if host.dtype in SCALAR_OF_DTYPE else host.dtype
