@@ -32,7 +32,7 @@ In the signatures, a `Number` is a number, a vector or a fragment. `Floats`, `In
 result is of the same kind. A `Shape` is an int or a tuple. A `DType` is a type such as `f32` or `Vector[f32, 4]`.
 
 The package has type hints. Pyright, and so Pylance, checks kernels with them: names, keywords and the number of
-arguments. Element types and ranks are left to the compiler. Mypy cannot read an annotation such as `Tensor[f32, 2]`.
+arguments. Element types and ranks are left to the compiler. Mypy takes the names of types for `Any`.
 """
 
 

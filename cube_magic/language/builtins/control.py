@@ -26,8 +26,9 @@ def unroll(start: int | range, stop: int | None = None, step: int = 1, /) -> ran
 
 @intrinsic
 def uniform(x: Same) -> Same:
-    """Gives x, and tells the compiler that it is the same in every unit of the cube. `check` reports it if it is
-    not.
+    """x, which must be the same in every unit of the cube. That proves the barriers that depend on it.
+
+    If it is not the same, that is a fault.
 
     >>> @cube
     ... def rounds(x):

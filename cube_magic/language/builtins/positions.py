@@ -23,8 +23,9 @@ def _position(name: str, meaning: str) -> int:
 
 
 def _with_axes(name: str, meaning: str) -> list[int]:
+    whole = _position(name, f"{meaning}, over all three axes with x fastest")
     along = [_position(f"{name}_{axis}", f"{meaning}, along {axis.lower()}") for axis in "XYZ"]
-    return [_position(name, f"{meaning}, over all three axes with x fastest"), *along]
+    return [whole, *along]
 
 
 UNIT_POS, UNIT_POS_X, UNIT_POS_Y, UNIT_POS_Z = _with_axes(

@@ -8,13 +8,8 @@ a fragment.
 from typing import Any, Protocol, Self, TypeAlias
 
 from cube_magic.language import types
-from cube_magic.language.types import Tensor as Tensor
-from cube_magic.language.types import Vector as Vector
 
 TYPE_NAMES: dict[str, object]
-
-Array: TypeAlias = types.Tensor  # a checker cannot count axes, so either must pass for the other
-comptime: TypeAlias = Any  # the parameter may be anything, and is used as what it is
 
 class Float(Any, Protocol):  # type: ignore[misc]
     def __new__(cls, number: Any, /) -> Self: ...
@@ -28,41 +23,67 @@ class Integer(Any, Protocol):  # type: ignore[misc]
 def _float(name: type) -> type[Float]: ...
 def _integer(name: type) -> type[Integer]: ...
 
-@_integer
-class i8(Integer): ...
+MYPY = False  # mypy takes this for True
 
-@_integer
-class i16(Integer): ...
+if MYPY:  # It cannot read `Tensor[f32, 2]` or `factor: f32 = 2.0` in any other way.
+    Array: Any
+    Tensor: Any
+    Vector: Any
+    comptime: Any
+    i8: Any
+    i16: Any
+    i32: Any
+    i64: Any
+    u8: Any
+    u16: Any
+    u32: Any
+    u64: Any
+    index: Any
+    f16: Any
+    bf16: Any
+    f32: Any
+    f64: Any
+else:
+    Tensor: TypeAlias = types.Tensor
+    Vector: TypeAlias = types.Vector
+    Array: TypeAlias = types.Tensor  # a checker cannot count axes, so either must pass for the other
+    comptime: TypeAlias = Any  # the parameter may be anything, and is used as what it is
 
-@_integer
-class i32(Integer): ...
+    @_integer
+    class i8: ...
 
-@_integer
-class i64(Integer): ...
+    @_integer
+    class i16: ...
 
-@_integer
-class u8(Integer): ...
+    @_integer
+    class i32: ...
 
-@_integer
-class u16(Integer): ...
+    @_integer
+    class i64: ...
 
-@_integer
-class u32(Integer): ...
+    @_integer
+    class u8: ...
 
-@_integer
-class u64(Integer): ...
+    @_integer
+    class u16: ...
 
-@_integer
-class index(Integer): ...
+    @_integer
+    class u32: ...
 
-@_float
-class f16(Float): ...
+    @_integer
+    class u64: ...
 
-@_float
-class bf16(Float): ...
+    @_integer
+    class index: ...
 
-@_float
-class f32(Float): ...
+    @_float
+    class f16: ...
 
-@_float
-class f64(Float): ...
+    @_float
+    class bf16: ...
+
+    @_float
+    class f32: ...
+
+    @_float
+    class f64: ...
