@@ -1,10 +1,12 @@
 """The public names describe themselves: to `help`, to IPython, and on the page that is made of their docstrings."""
 
+import ast
 import doctest
 import enum
 import inspect
 import pydoc
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,7 +18,6 @@ from cube_magic.frontend import translation  # noqa: F401  (it registers the rul
 from cube_magic.frontend.matrix.fragments import _ATTRIBUTES
 from cube_magic.frontend.memory.buffers import _OF_BARRIERS, _OF_VIEWS
 from cube_magic.frontend.trace.tracer import FUNCTIONS
-from cube_magic.language import EXPORTS
 from cube_magic.language.intrinsics import NAMES, POSITIONS, needs_device
 from cube_magic.runtime.settings import KernelOptions, Settings
 from cube_magic.targets import DEFAULT_TARGET
@@ -54,7 +55,12 @@ def test_the_page_has_every_public_name():
     }
     public = {*cube_magic.__all__, *(f"{owner}.{name}" for owner, names in members.items() for name in names)}
     assert {name for name in ENTRIES if not name.startswith("report.")} == public
-    assert set(EXPORTS) <= set(cube_magic.__all__)
+
+
+def test_type_checkers_are_told_the_same_public_names():
+    stub = ast.parse(Path(cube_magic.__file__).with_suffix(".pyi").read_text(encoding="utf-8"))
+    (names,) = (ast.literal_eval(node.value) for node in stub.body if isinstance(node, ast.Assign))
+    assert sorted(names) == sorted(cube_magic.__all__)
 
 
 @pytest.mark.parametrize("name", DOCS)

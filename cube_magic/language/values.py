@@ -268,18 +268,14 @@ class BarrierValue:
         """One arrival for each unit that calls it. It releases that unit's earlier writes (`mbarrier.arrive`).
 
         >>> @cube(arch="sm_90")
-        ... def hand_over(x):
-        ...     ready = SharedBarrier(1)
-        ...     if UNIT_POS == 32:
-        ...         x[0] = 21
-        ...         ready.arrive()
+        ... def meet():
+        ...     everyone = SharedBarrier(CUBE_DIM)
+        ...     everyone.arrive()
         ...     if UNIT_POS == 0:
-        ...         ready.wait(0)
-        ...         x[1] = 2 * x[0]
-        >>> x = np.zeros(2, int)
-        >>> hand_over.on("sim")[1, 64](x)
-        >>> x
-        array([21, 42])
+        ...         everyone.wait(0)
+        ...         print("all have arrived")
+        >>> meet.on("sim")[1, 64]()
+        all have arrived
         """
 
     def wait(self, phase: int) -> None:
