@@ -1,4 +1,4 @@
-"""CPU time that reviewing and allocating shared memory take, on kernels of growing size.
+"""CPU time that linting and allocating shared memory take, on kernels of growing size.
 
 python benchmarks/allocator.py
 """
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from cube_magic import cube, pipeline
 from cube_magic.allocator.allocation import allocate
-from cube_magic.allocator.review import review
+from cube_magic.lint import lint
 
 STAGE = """
     b{k} = SharedMemory(f32, {length})
@@ -47,8 +47,8 @@ def report(label, kernel):
     )
     written, optimized = stages["promote_slots"], stages[pipeline.PASSES[-1].__name__]
     size = sum(1 for _ in written.walk())
-    reviewing, allocating = best_time(review, written), best_time(allocate, optimized)
-    print(f"{label:32} {size:7,} ops  review {reviewing:6.2f} ms  allocate {allocating:6.2f} ms")
+    linting, allocating = best_time(lint, written), best_time(allocate, optimized)
+    print(f"{label:32} {size:7,} ops  lint {linting:6.2f} ms  allocate {allocating:6.2f} ms")
 
 
 def main():

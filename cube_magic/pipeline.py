@@ -10,8 +10,6 @@ from dataclasses import dataclass, field, replace
 
 from cube_magic import forking
 from cube_magic.allocator.allocation import Allocation, allocate
-from cube_magic.allocator.fences import fence_sites
-from cube_magic.allocator.review import review
 from cube_magic.diagnostics import CompileError, Diagnostic
 from cube_magic.float_mode import in_default_mode
 from cube_magic.frontend import translate
@@ -25,13 +23,14 @@ from cube_magic.ir.verifier import verify
 from cube_magic.language.function import CubeFunction
 from cube_magic.language.parameters import Comptime
 from cube_magic.language.snapshot import Snapshot
+from cube_magic.lint import lint, refuse_unawaited_copies
 from cube_magic.optimizer import PASSES, promote_slots, register_warnings
 from cube_magic.synchronization import (
-    check_attendance,
+    check_convergence,
     commit_before_waits,
-    refuse_unawaited_copies,
-    separate_lives,
+    separate_lifetimes,
 )
+from cube_magic.synchronization.proxy_fences import fence_sites
 from cube_magic.targets import DEFAULT_TARGET, Target
 
 
@@ -119,7 +118,7 @@ def compile_kernel(
     observe = observe or _look_away
     kernel, warnings, dependencies = _translate(function, specialisation, observe)
     refuse_unawaited_copies(kernel)
-    _run(check_attendance, kernel, observe, at_run_time=specialisation.options.checked)
+    _run(check_convergence, kernel, observe, at_run_time=specialisation.options.checked)
     for optimize in PASSES:
         _run(optimize, kernel, observe)
     warnings += register_warnings(kernel)
@@ -156,8 +155,8 @@ def _translate(
     observe("frontend", kernel)
     _run(promote_slots, kernel, observe)
     _run(commit_before_waits, kernel, observe)
-    review(kernel)
-    _run(separate_lives, kernel, observe)
+    lint(kernel)
+    _run(separate_lifetimes, kernel, observe)
     return kernel, warnings, dependencies
 
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from cube_magic.advice.trials import advise
-from cube_magic.allocator.wording import listed, place
 from cube_magic.diagnostics import CompileError
 from cube_magic.pipeline import Compiled, compile_kernel
 from cube_magic.targets import TARGETS
+from cube_magic.wording import listed, place
 
 _MOST_ROWS = 12
 

@@ -11,13 +11,13 @@ from cube_magic.advice.edits import Edit, Statement, statements_in_frame, statem
 from cube_magic.allocator.allocation import Allocation
 from cube_magic.allocator.conflicts import Conflicts
 from cube_magic.allocator.packing import pack
-from cube_magic.allocator.waits import Waits
-from cube_magic.allocator.wording import place
+from cube_magic.analysis.waits import Waits
 from cube_magic.diagnostics import Span
 from cube_magic.ir import ops
 from cube_magic.ir.memory import Buffer
 from cube_magic.ir.nodes import Op, Value
 from cube_magic.ir.rewrite import regions_of
+from cube_magic.wording import place
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,11 @@ from functools import cache, partial
 from cube_magic.advice.edits import Edit, edited
 from cube_magic.advice.proposals import Change, could_shrink, propose
 from cube_magic.allocator.allocation import allocate
-from cube_magic.allocator.wording import listed
 from cube_magic.diagnostics import CompileError, Span
 from cube_magic.language import source
 from cube_magic.pipeline import Compiled, as_written, compile_kernel
 from cube_magic.targets import Occupancy, occupancy
+from cube_magic.wording import listed
 
 _BUDGET = 60_000
 """The ops that all trials together may compile. Counted so, advice is the same on every machine."""

@@ -6,16 +6,16 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import combinations
 
-from cube_magic.allocator.barriers import choose_barriers
 from cube_magic.allocator.conflicts import Conflicts, find_conflicts
+from cube_magic.allocator.free_barriers import choose_barriers
 from cube_magic.allocator.packing import Layout, end_to_end, heaviest_clique, pack
 from cube_magic.allocator.reasons import Reason, explain
-from cube_magic.allocator.timeline import Timeline, shared_accesses
 from cube_magic.allocator.verification import layout_faults, verify_layout
 from cube_magic.analysis.references import referents
-from cube_magic.ir import nodes, ops
+from cube_magic.analysis.timeline import Timeline, shared_accesses
+from cube_magic.ir import ops
 from cube_magic.ir.memory import Buffer
-from cube_magic.ir.nodes import Kernel, Op
+from cube_magic.ir.nodes import Access, Kernel, Op
 from cube_magic.ir.types import WIDEST_ACCESS
 
 Shapes = dict[str, tuple[int, int]]
@@ -23,7 +23,7 @@ Shapes = dict[str, tuple[int, int]]
 
 
 @dataclass(frozen=True, slots=True)
-class Access:
+class BufferUse:
     op: Op
     reads: bool
     writes: bool
@@ -65,11 +65,13 @@ class Allocation:
         pairs = find_conflicts(self.timeline, self.barrier_sites).pairs()
         return tuple((buffers[a], buffers[b]) for a, b in pairs)
 
-    def accesses(self, buffer: Buffer) -> tuple[Access, ...]:
+    def accesses(self, buffer: Buffer) -> tuple[BufferUse, ...]:
         bit = self.timeline.bit[buffer]
         found = (op for op, buffers in self.timeline.accesses.items() if buffers & bit)
         reads, writes = self.timeline.reads, self.timeline.writes
-        return tuple(Access(op, bool(reads.get(op, 0) & bit), bool(writes.get(op, 0) & bit)) for op in found)
+        return tuple(
+            BufferUse(op, bool(reads.get(op, 0) & bit), bool(writes.get(op, 0) & bit)) for op in found
+        )
 
     def alive_at(self, op: Op) -> tuple[Buffer, ...]:
         """The buffers that any op of the kernel accesses, or whose contents must outlast it."""
@@ -146,7 +148,7 @@ def _measure(kernel: Kernel) -> tuple[list[Buffer], Shapes]:
     return list(declared), shapes
 
 
-def _alignment(access: nodes.Access) -> int:
+def _alignment(access: Access) -> int:
     """What an access counts on. For one with no extent, the buffer's own has been raised."""
     size = extent.size if (extent := access.extent) else 1
     return min(size & -size, WIDEST_ACCESS)

@@ -10,8 +10,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from cube_magic.allocator.packing.problem import members
-from cube_magic.allocator.timeline import Timeline
+from cube_magic.analysis.timeline import Timeline
+from cube_magic.bitsets import members
 from cube_magic.ir.nodes import Op
 
 

@@ -6,12 +6,12 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from cube_magic.allocator.timeline import Timeline
-from cube_magic.allocator.wording import listed, place
 from cube_magic.analysis.flow import unit_flow
+from cube_magic.analysis.timeline import Timeline
 from cube_magic.ir import ops
 from cube_magic.ir.memory import Buffer
 from cube_magic.ir.nodes import Op
+from cube_magic.wording import listed, place
 
 Kind = Literal[
     "choice", "copy", "alive", "no barrier", "unproved barrier", "divergent", "barrier", "exclusive", "unused"

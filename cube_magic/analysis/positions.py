@@ -68,7 +68,7 @@ class Positions:
                 return False
         return self._agree(np.asarray(position // group))
 
-    def teams_at(self, op: Op) -> set[int]:
+    def groups_at(self, op: Op) -> set[int]:
         """The first unit of each group of neighbours from which some unit may get to `op`."""
         return set(self.leaders[self._present[op]].tolist())
 

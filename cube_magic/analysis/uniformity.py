@@ -16,7 +16,7 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from cube_magic.analysis.copies import in_flight
+from cube_magic.analysis.async_ops import in_flight
 from cube_magic.analysis.divergence import Divergence, may_be_overtaken
 from cube_magic.analysis.flow import EVERYTHING, Flow, cube_flow
 from cube_magic.analysis.references import Referent, Storage, referents, storage_of

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 
 from cube_magic import advice
 from cube_magic.allocator.allocation import allocate
-from cube_magic.allocator.wording import place
 from cube_magic.backends.cuda import CudaSource, generate
 from cube_magic.diagnostics import CompileError
 from cube_magic.inspector import page, still, text, words
@@ -26,6 +25,7 @@ from cube_magic.ir.nodes import Kernel
 from cube_magic.ir.printer import Printer
 from cube_magic.language.parameters import Comptime
 from cube_magic.pipeline import Compiled, compile_kernel
+from cube_magic.wording import place
 
 if TYPE_CHECKING:
     from cube_magic.backends.cuda.nvrtc import Binary

@@ -14,7 +14,7 @@ from cube_magic import forking
 from cube_magic.float_mode import in_default_mode
 from cube_magic.ir.nodes import Kernel
 from cube_magic.simulator.batch import Grid, Position, chosen_cubes
-from cube_magic.simulator.checks.arena import ArenaGuard, BuffersCollide
+from cube_magic.simulator.checks.arena_guard import ArenaGuard, BuffersCollide
 from cube_magic.simulator.checks.checker import Checker, CutShort
 from cube_magic.simulator.checks.progress import Progress, Show
 from cube_magic.simulator.launch import run

@@ -13,7 +13,7 @@ from cube_magic.ir.nodes import Op
 from cube_magic.simulator.atomics import ATOMIC_RULES, bits_of
 from cube_magic.simulator.batch import Lanes, Mask
 from cube_magic.simulator.machine import Machine, Rules
-from cube_magic.simulator.memory import Access, Mode, moved_by
+from cube_magic.simulator.memory import BatchAccess, Mode, moved_by
 
 _FARTHEST = 1 << 56
 """Offsets are cut to this, so that scaling cannot wrap a wild one round into its block."""
@@ -21,7 +21,7 @@ _FARTHEST = 1 << 56
 
 def accesses(
     machine: Machine, op: Op, mode: Mode, address: Sequence[Lanes], unit: int, values: Sequence[Lanes] = ()
-) -> Iterator[Access]:
+) -> Iterator[BatchAccess]:
     """One for each block that is touched, without the units whose guard is false or whose address is wild."""
     reference, offset, guard = address
     mask = machine.strand.mask
@@ -31,7 +31,7 @@ def accesses(
         offset.clip(-_FARTHEST, _FARTHEST) if offset.itemsize == 8 else offset.astype(np.int64)
     ) * unit
     for block, units in machine.memory.referents(reference, mask):
-        access = Access(op, mode, block, in_bytes, units, *moved_by(op), values)
+        access = BatchAccess(op, mode, block, in_bytes, units, *moved_by(op), values)
         wild = (block.outside(in_bytes, access.width) | access.misaligned(unit)) & units
         if wild.any():
             _wild_access(machine, access, wild)
@@ -41,12 +41,12 @@ def accesses(
         yield access
 
 
-def _plain(machine: Machine, op: Op, mode: Mode) -> Iterator[Access]:
+def _plain(machine: Machine, op: Op, mode: Mode) -> Iterator[BatchAccess]:
     operands = machine.read(op.operands)
     return accesses(machine, op, mode, operands[:3], op.attr, operands[3:])
 
 
-def _wild_access(machine: Machine, access: Access, wild: Mask) -> None:
+def _wild_access(machine: Machine, access: BatchAccess, wild: Mask) -> None:
     batch, block = machine.batch, access.block
     first = batch.first_of(wild)
     offset = int(batch.spread(access.offset)[first])
@@ -59,7 +59,7 @@ def _wild_access(machine: Machine, access: Access, wild: Mask) -> None:
     machine.watcher.fault(KernelIndexError(access.op.span, message), block.name, wild)
 
 
-def gather(machine: Machine, op: Op, parts: Sequence[Access]) -> list[Lanes]:
+def gather(machine: Machine, op: Op, parts: Sequence[BatchAccess]) -> list[Lanes]:
     """What the parts of a read find, and zeros in running units that have no part."""
     scalar, lanes = moved_by(op)
     results: list[Lanes] = [np.zeros((1, 1), scalar.dtype)] * lanes
@@ -107,7 +107,7 @@ def _atomic(machine: Machine, op: Op) -> bool:
     return False
 
 
-def _by_outcome(access: Access, old: Lanes) -> list[Access]:
+def _by_outcome(access: BatchAccess, old: Lanes) -> list[BatchAccess]:
     """A compare-and-exchange that fails has only read."""
     if access.op.kind is not ops.ATOMIC_COMPARE_EXCHANGE:
         return [access]

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from cube_magic.simulator.async_copies import finish_copies
 from cube_magic.simulator.batch import Grid
-from cube_magic.simulator.copies import finish_copies
 from cube_magic.simulator.hopper.barriers import report_deadlock, report_split_groups
 from cube_magic.simulator.machine import Machine, Watcher
 from cube_magic.simulator.program import Program
 from cube_magic.simulator.rules import RULES
-from cube_magic.simulator.spins import SpinWatch
+from cube_magic.simulator.spin_loops import SpinWatch
 
 
 def run(grid: Grid, arguments: Mapping[str, Any], watcher: Watcher, shuffle: int | None = None) -> None:

@@ -13,8 +13,8 @@ from cube_magic.ir.nodes import Constant, Op, Value
 from cube_magic.ir.ops import OpDef
 from cube_magic.ir.types import Space
 from cube_magic.simulator.batch import NOBODY, Batch, Lanes, Mask
-from cube_magic.simulator.hopper.state import Flight, HopperState, Phases
-from cube_magic.simulator.memory import Access, Block, Memory
+from cube_magic.simulator.hopper.state import BulkOp, HopperState, Phases
+from cube_magic.simulator.memory import BatchAccess, Block, Memory
 from cube_magic.simulator.program import Program, Seam
 from cube_magic.simulator.scheduler import Meeting, Scheduler, Strand
 
@@ -29,20 +29,20 @@ class Watcher:
     def begin(self, machine: Machine) -> None:
         """A batch is about to run."""
 
-    def access(self, access: Access) -> None:
+    def access(self, access: BatchAccess) -> None:
         """To shared or global memory. It comes before a store has changed anything."""
 
-    def copy_issued(self, access: Access) -> None:
+    def copy_issued(self, access: BatchAccess) -> None:
         """One end of an asynchronous copy, which may be touched at any time from now until it has landed."""
 
-    def copy_landed(self, access: Access) -> None:
+    def copy_landed(self, access: BatchAccess) -> None:
         pass
 
-    def flight_began(self, flight: Flight) -> None:
+    def bulk_began(self, bulk: BulkOp) -> None:
         pass
 
-    def flight_ended(self, flight: Flight, units: Lanes) -> None:
-        """Those units of its cube have waited for a product, or for a tile to be read. Loads end with phases."""
+    def bulk_ended(self, bulk: BulkOp, units: Lanes) -> None:
+        """Those units of its cube have waited for a product, or for a box to be read. Loads end with phases."""
 
     def arrived(self, phases: Phases, units: Lanes) -> None:
         pass
@@ -118,7 +118,7 @@ class Machine:
         self.strand = Strand(NOBODY)
         self.commits: Lanes = np.zeros((1, 1), np.int64)
         """How many groups of copies each unit has committed."""
-        self.copies: list[tuple[Lanes, Access]] = []
+        self.copies: list[tuple[Lanes, BatchAccess]] = []
         """The two ends of each copy under way, with its group."""
         self.hopper = HopperState(batch)
         self.atomics_changed_memory = False
@@ -159,7 +159,7 @@ class Machine:
             lanes = np.where(self.strand.mask, lanes, old)
         self.registers[value] = lanes
 
-    def show(self, access: Access) -> None:
+    def show(self, access: BatchAccess) -> None:
         if access.block.space is Space.SHARED or access.block.space is Space.GLOBAL:
             self.watcher.access(access)
 

@@ -197,7 +197,7 @@ def moved_by(op: Op) -> tuple[Scalar, int]:
 
 
 @dataclass(eq=False, slots=True)
-class Access:
+class BatchAccess:
     """One op's access to one block, by the units of `mask`."""
 
     op: Op

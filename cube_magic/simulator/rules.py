@@ -13,12 +13,12 @@ from cube_magic.ir.nodes import Constant, Op
 from cube_magic.ir.ops import OpDef
 from cube_magic.ir.types import WIDEST_ACCESS
 from cube_magic.simulator.accesses import ACCESS_RULES
+from cube_magic.simulator.async_copies import COPY_RULES
 from cube_magic.simulator.batch import unflatten
 from cube_magic.simulator.control import CONTROL_RULES
-from cube_magic.simulator.copies import COPY_RULES
 from cube_magic.simulator.hopper.barriers import BARRIER_RULES
-from cube_magic.simulator.hopper.products import PRODUCT_RULES
-from cube_magic.simulator.hopper.tiles import TILE_RULES
+from cube_magic.simulator.hopper.bulk_copies import TILE_RULES
+from cube_magic.simulator.hopper.wgmma import PRODUCT_RULES
 from cube_magic.simulator.machine import Machine, Rule, Rules
 from cube_magic.simulator.matrices import MATRIX_RULES
 from cube_magic.simulator.planes import PLANE_RULES

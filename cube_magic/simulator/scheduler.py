@@ -41,8 +41,8 @@ class Strand:
     path: tuple[int, ...] = ()
     passed: tuple[Lanes, ...] = ()
     """The operands of the jump that brought it here."""
-    team: int = 0
-    """Strands of different teams never merge."""
+    plane: int = 0
+    """Strands of different planes never merge."""
     admitted: bool = False
     """Its meeting at this step is over."""
 
@@ -51,7 +51,7 @@ class Strand:
         return (*self.path, self.step)
 
     def fork(self, mask: Mask, step: int, path: tuple[int, ...], passed: tuple[Lanes, ...] = ()) -> Strand:
-        return Strand(mask, step, path, passed, self.team)
+        return Strand(mask, step, path, passed, self.plane)
 
 
 Pool = dict[tuple[int, Place], Strand]
@@ -60,7 +60,7 @@ Release = Callable[[Strand, Meeting, Mask], None]
 
 
 def _merge(pool: Pool, strand: Strand) -> None:
-    there = pool.setdefault((strand.team, strand.place), strand)
+    there = pool.setdefault((strand.plane, strand.place), strand)
     if there is not strand:
         there.passed = tuple(np.where(strand.mask, new, old) for new, old in zip(strand.passed, there.passed))
         there.mask = there.mask | strand.mask
@@ -87,10 +87,10 @@ class Scheduler:
         self.dice: np.random.Generator | None = None
         """If set, `delay` holds back a random half of the units."""
         plane = batch.unit // batch.plane_dim
-        teams = [plane == number for number in range(plane.max() + 1)] if shuffle else [EVERYONE]
-        self._turn = list(range(len(teams)))
-        for team, mask in enumerate(teams):
-            self.add(Strand(mask, team=team))
+        planes = [plane == number for number in range(plane.max() + 1)] if shuffle else [EVERYONE]
+        self._turn = list(range(len(planes)))
+        for plane, mask in enumerate(planes):
+            self.add(Strand(mask, plane=plane))
         self._reshuffle()
 
     def add(self, strand: Strand) -> None:
@@ -211,7 +211,7 @@ class Scheduler:
         return self._widen(awaited, meeting)
 
     def _admit(self, pool: Pool, strand: Strand) -> None:
-        key = (strand.team, strand.place)
+        key = (strand.plane, strand.place)
         pool[key].mask = pool[key].mask & ~strand.mask
         if not pool[key].mask.any():
             del pool[key]

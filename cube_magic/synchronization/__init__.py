@@ -1,7 +1,7 @@
-"""Stages that keep units in order. They add what a kernel needs to be right, and refuse or test what it assumes."""
+"""Stages that add the barriers, waits and run-time checks that a kernel needs to be right."""
 
-from cube_magic.synchronization.attendance import check_attendance
-from cube_magic.synchronization.copies import commit_before_waits, refuse_unawaited_copies
-from cube_magic.synchronization.lives import separate_lives
+from cube_magic.synchronization.convergence.stage import check_convergence
+from cube_magic.synchronization.copy_commits import commit_before_waits
+from cube_magic.synchronization.lifetimes import separate_lifetimes
 
-__all__ = ["check_attendance", "commit_before_waits", "refuse_unawaited_copies", "separate_lives"]
+__all__ = ["check_convergence", "commit_before_waits", "separate_lifetimes"]

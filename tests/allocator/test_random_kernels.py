@@ -4,10 +4,11 @@ from functools import cache
 
 import pytest
 
-from cube_magic.allocator import conflicts, timeline
-from cube_magic.allocator.timeline import Timeline
-from cube_magic.analysis import copies, flow
+from cube_magic.allocator import conflicts
+from cube_magic.analysis import async_ops as copies
+from cube_magic.analysis import flow, timeline
 from cube_magic.analysis.divergence import Divergence
+from cube_magic.analysis.timeline import Timeline
 from cube_magic.analysis.uniformity import Uniformity
 from cube_magic.ir import ops
 from tests.allocator.arena_trial import Trial, Unsafe, check_seeds
@@ -34,8 +35,8 @@ def one_arm_or_the_other(builder, op, source, after, leaving):
         flow._link(builder._enter(arm, source), after)
 
 
-def is_plain_access(op, is_access=timeline.is_shared_access):
-    return is_access(op) and (op.results or op.operands[3:])[0].type.size == 4
+def plain_accesses(op, accesses=timeline.shared_accesses):
+    return [access for access in accesses(op) if (op.results or op.operands[3:])[0].type.size == 4]
 
 
 def first_candidate(self, reference, candidates=Timeline.candidates):
@@ -54,7 +55,7 @@ REMOVALS = {
     "divergent arms": (flow._Builder, "_both_arms", one_arm_or_the_other),
     "the units that stay after a divergent jump": (flow._Builder, "_resumes", lambda builder, jump: ()),
     "divergence of the rest of a loop or helper": (Divergence, "_jump", jump_together),
-    "views": (timeline, "is_shared_access", is_plain_access),
+    "views": (timeline, "shared_accesses", plain_accesses),
     "run-time choices": (Timeline, "candidates", first_candidate),
     "unproved barriers": (Uniformity, "is_proved", lambda uniformity, op: True),
     "lifetimes": (conflicts, "_alive_together", lambda timeline: []),
@@ -62,8 +63,8 @@ REMOVALS = {
 }
 
 
-def ignoring(kinds, is_access=timeline.is_shared_access):
-    return lambda op: is_access(op) and op.kind not in kinds
+def ignoring(kinds, accesses=timeline.shared_accesses):
+    return lambda op: [] if op.kind in kinds else accesses(op)
 
 
 def waiting_for_all(paths, started, commit, wait, unfinished=copies.unfinished):
@@ -85,7 +86,7 @@ TRANSFER_REMOVALS = {
     "tile stores in flight": (timeline, "in_flight", only_loads),
     "groups that a wait leaves pending": (copies, "unfinished", waiting_for_all),
     "copies of units that have left": (copies, "unfinished", without_returns),
-    "matrix loads": (timeline, "is_shared_access", ignoring(ops.MATRIX_LOADS)),
+    "matrix loads": (timeline, "shared_accesses", ignoring(ops.MATRIX_LOADS)),
 }
 
 

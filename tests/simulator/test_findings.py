@@ -7,7 +7,8 @@ import weakref
 import numpy as np
 import pytest
 
-from cube_magic.simulator.checks import progress, races
+from cube_magic.simulator.checks import progress
+from cube_magic.simulator.checks.races import detector
 from tests.simulator.kernels import checked, kernel_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::cube_magic.runtime.errors.CompileWarning")
@@ -227,7 +228,7 @@ def test_many_causes_are_summed_up_by_kind():
 
 
 def test_a_buffer_with_too_many_races_is_given_up_and_the_rest_is_checked(monkeypatch):
-    monkeypatch.setattr(races, "_MOST_PAIRS", 10)
+    monkeypatch.setattr(detector, "_MOST_PAIRS", 10)
     run = checked("out[0] += U\n" * 20 + "g[0] = U\nout[U] = 7")
     assert [buffer for _, buffer, _ in run.found] == ["out"] * 10 + ["g"]
     assert run.report.notes == ["So many lines race on `out` that no more were looked for."]

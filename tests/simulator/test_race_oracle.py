@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from cube_magic.simulator import batch
-from cube_magic.simulator.checks import signals
+from cube_magic.simulator.checks.ordering import release_acquire
 from tests.simulator.kernels import kernel_of
 from tests.simulator.oracle import BASIC, COPIES, CUBES, HOPPER, RESETS, SIGNALS, STEPS, UNITS, Script
 
@@ -47,7 +47,7 @@ def test_a_script_has_a_finding_just_if_it_has_a_race(mix, seed, monkeypatch):
     kernel, kind_at = interpreter(mix)
     cubes_at_once = 1 + seed % CUBES
     monkeypatch.setattr(batch, "_CUBES", cubes_at_once)
-    monkeypatch.setattr(signals, "_FEW_FACTS", 0)
+    monkeypatch.setattr(release_acquire, "_FEW_FACTS", 0)
     script = Script(np.random.default_rng(seed), MIXES[mix], cubes_at_once)
     kinds = np.array([list(MIXES[mix]).index(kind) for kind in script.kinds], np.int32)
     report = kernel.check[CUBES, UNITS](kinds, script.places, script.values, *np.zeros((2, 4), np.int32))

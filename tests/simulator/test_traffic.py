@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from cube_magic.simulator.checks import banks
+from cube_magic.simulator.checks.traffic import banks
 from tests.simulator.kernels import checked, kernel_of
 
 COLUMN = """

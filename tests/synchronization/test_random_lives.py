@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from cube_magic import CompileError
-from cube_magic.synchronization import lives
+from cube_magic.synchronization import lifetimes as lives
 from tests.allocator.programs import UNITS, kernel_of, run, source_of
 
 OTHERS = {"|": ["255 - u", "u ^ 1", "u ^ 32 * n"], "sync_plane": ["u ^ 1"], "": ["u"]}

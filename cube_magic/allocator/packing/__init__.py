@@ -7,8 +7,9 @@ end, and the same for the same input in every process. It says whether it is pro
 from cube_magic.allocator.packing.cliques import Stacks, maximal_cliques
 from cube_magic.allocator.packing.first_fit import unshared_offsets
 from cube_magic.allocator.packing.layout import Layout, Placement
-from cube_magic.allocator.packing.problem import Buffers, Conflicts, Problem, members, read_problem
+from cube_magic.allocator.packing.problem import Buffers, Conflicts, Problem, read_problem
 from cube_magic.allocator.packing.solver import solve
+from cube_magic.bitsets import members
 
 __all__ = ["Layout", "Placement", "end_to_end", "heaviest_clique", "pack"]
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from cube_magic.allocator.packing.budget import Budget, OutOfSteps
-from cube_magic.allocator.packing.problem import Problem, members
+from cube_magic.allocator.packing.problem import Problem
+from cube_magic.bitsets import members
 
 LISTING_STEPS = 300_000
 

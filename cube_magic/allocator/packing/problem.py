@@ -9,6 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from cube_magic.bitsets import members
+
 Buffers = Mapping[str, tuple[int, int]]
 Conflicts = Iterable[tuple[str, str]]
 
@@ -41,16 +43,6 @@ class Problem:
                 component |= frontier
             yield component
             buffers ^= component
-
-
-def members(buffers: int) -> list[int]:
-    """The numbers in a set, rising."""
-    found = []
-    while buffers:
-        lowest = buffers & -buffers
-        found.append(lowest.bit_length() - 1)
-        buffers ^= lowest
-    return found
 
 
 def read_problem(buffers: Buffers, conflicts: Conflicts) -> Problem:

@@ -14,7 +14,8 @@ from dataclasses import dataclass
 
 from cube_magic.allocator.packing.budget import Budget
 from cube_magic.allocator.packing.cliques import Stacks
-from cube_magic.allocator.packing.problem import Problem, members
+from cube_magic.allocator.packing.problem import Problem
+from cube_magic.bitsets import members
 
 # The search recurses two frames for each buffer, and Python allows a thousand.
 MAX_SEARCHED = 128

@@ -15,8 +15,9 @@ from random import Random
 from cube_magic.allocator.packing.budget import Budget, OutOfSteps
 from cube_magic.allocator.packing.cliques import Stacks, maximal_cliques
 from cube_magic.allocator.packing.first_fit import first_fit, greedy_orders, reorder
-from cube_magic.allocator.packing.problem import Problem, members
+from cube_magic.allocator.packing.problem import Problem
 from cube_magic.allocator.packing.search import MAX_SEARCHED, Search
+from cube_magic.bitsets import members
 
 STEPS = 4_000_000
 SEARCH_STEPS_PER_REORDERING_STEP = 3

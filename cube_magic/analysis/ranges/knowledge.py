@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from functools import partial
 
 from cube_magic.analysis.ranges.alignment import Alignment
-from cube_magic.analysis.ranges.forms import Form, Forms
 from cube_magic.analysis.ranges.intervals import FALSE, TRUE, WHOLE, Interval
+from cube_magic.analysis.ranges.linear_forms import Form, Forms
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import Constant, Op, Value
 

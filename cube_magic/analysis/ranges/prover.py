@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from cube_magic.analysis.ranges.forms import Form, combine
 from cube_magic.analysis.ranges.knowledge import Knowledge
+from cube_magic.analysis.ranges.linear_forms import Form, combine
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import Constant, Op, Value
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from cube_magic.allocator.wording import place
 from cube_magic.inspector import words
 from cube_magic.inspector.picture import BankMap, Note
 from cube_magic.inspector.survey.listing import Listing
 from cube_magic.simulator.report import BANK_WIDTH, BANKS, Others, Report, Traffic
+from cube_magic.wording import place
 
 
 def notes(report: Report, listing: Listing) -> Iterator[Note]:

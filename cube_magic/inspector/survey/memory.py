@@ -8,7 +8,6 @@ from dataclasses import replace
 from itertools import combinations, pairwise
 
 from cube_magic.allocator.allocation import Allocation
-from cube_magic.allocator.wording import place
 from cube_magic.inspector import words
 from cube_magic.inspector.picture import Barrier, Life, Peak, Row, Tile
 from cube_magic.inspector.survey.listing import Frame, Listing
@@ -16,6 +15,7 @@ from cube_magic.inspector.survey.lives import covered, merged, runs, stations
 from cube_magic.ir import ops
 from cube_magic.ir.memory import Buffer
 from cube_magic.ir.nodes import Op
+from cube_magic.wording import place
 
 _MOST_ROWS = 1200
 

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from cube_magic.ir import nodes, ops
+from cube_magic.ir import ops
 from cube_magic.ir.hopper import BARRIER_BYTES
 from cube_magic.ir.memory import ArrayParam, Buffer
-from cube_magic.ir.nodes import Kernel, Op, Value
+from cube_magic.ir.nodes import Access, Kernel, Op, Value
 from cube_magic.ir.types import WIDEST_ACCESS, Space
 from cube_magic.simulator.batch import Batch, Lanes
-from cube_magic.simulator.memory import Access, Block, Owner
+from cube_magic.simulator.memory import BatchAccess, Block, Owner
 
 _NAMING = {ops.ARRAY: Space.GLOBAL, ops.SHARED: Space.SHARED}
 _PAGE_BITS = 10
@@ -39,7 +39,7 @@ class Storage:
     def can_race(self) -> bool:
         return self.written and self.plain
 
-    def cells(self, access: Access, batch: Batch) -> Lanes:
+    def cells(self, access: BatchAccess, batch: Batch) -> Lanes:
         """Those that each unit of the access covers, with a row for each unit."""
         block = access.block
         start = block.origin if block.space is Space.SHARED else block.address - self.low
@@ -72,7 +72,7 @@ def storages(kernel: Kernel, arguments: Mapping[str, Any], one_arena: bool = Fal
     return found
 
 
-def _width(access: nodes.Access) -> int:
+def _width(access: Access) -> int:
     """A box is whole pieces in shared memory, and an array's edge may cut it at any element."""
     op = access.op
     if extent := access.extent:

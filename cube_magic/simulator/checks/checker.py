@@ -20,21 +20,22 @@ from cube_magic.ir import ops
 from cube_magic.ir.nodes import Op
 from cube_magic.simulator.atomics import bits_of
 from cube_magic.simulator.batch import Grid, Lanes, Mask
-from cube_magic.simulator.checks import cures, stage_cures
+from cube_magic.simulator.checks.async_copies import messages as bulk_messages
+from cube_magic.simulator.checks.async_copies.bulk_global import BulkGlobal, Clash, Copy
+from cube_magic.simulator.checks.async_copies.bulk_shared import Hazard
+from cube_magic.simulator.checks.async_copies.copy_async import EarlyAccess
+from cube_magic.simulator.checks.cell_accesses import CellAccesses
 from cube_magic.simulator.checks.cells import storages
-from cube_magic.simulator.checks.clock import Apart
 from cube_magic.simulator.checks.findings import finding, line_of
-from cube_magic.simulator.checks.flights import Overtaking
+from cube_magic.simulator.checks.ordering.clock import Apart
 from cube_magic.simulator.checks.progress import Progress
-from cube_magic.simulator.checks.races import Race
+from cube_magic.simulator.checks.races import messages as race_messages
+from cube_magic.simulator.checks.races.detector import Race
 from cube_magic.simulator.checks.shadow import Shadow
-from cube_magic.simulator.checks.stages import Hazard
-from cube_magic.simulator.checks.tiled_arrays import Clash, Copy, TiledArrays
-from cube_magic.simulator.checks.touches import Touches
-from cube_magic.simulator.checks.traffic import TrafficMeter
-from cube_magic.simulator.hopper.state import Flight, Phases
+from cube_magic.simulator.checks.traffic.meter import TrafficMeter
+from cube_magic.simulator.hopper.state import BulkOp, Phases
 from cube_magic.simulator.machine import Deadlock, Machine
-from cube_magic.simulator.memory import Access, Block
+from cube_magic.simulator.memory import BatchAccess, Block
 from cube_magic.simulator.report import Finding, Kind, Report
 from cube_magic.simulator.scheduler import Meeting, Place
 
@@ -62,7 +63,7 @@ class Checker(Shadow):
         self._grid = grid
         self._progress = progress
         self._traffic = TrafficMeter()
-        self._tiled = TiledArrays(self._storages, self._order)
+        self._bulk_global = BulkGlobal(self._storages, self._order)
         self._faulted = False
         self._cubes_begun = 0
 
@@ -84,21 +85,21 @@ class Checker(Shadow):
         self._cubes_begun += machine.batch.shape[0]
         self._progress.update(machine.batch, machine.kernel.span.line)
 
-    def access(self, access: Access) -> None:
+    def access(self, access: BatchAccess) -> None:
         super().access(access)
-        self._compare_with_tiles(access)
+        self._compare_with_bulk_copies(access)
         self._traffic.access(access, self._batch)
 
-    def copy_issued(self, access: Access) -> None:
+    def copy_issued(self, access: BatchAccess) -> None:
         super().copy_issued(access)
-        self._compare_with_tiles(access)
+        self._compare_with_bulk_copies(access)
         self._traffic.access(access, self._batch)
 
-    def flight_began(self, flight: Flight) -> None:
-        super().flight_began(flight)
-        array, offsets = flight.array, flight.offsets
+    def bulk_began(self, bulk: BulkOp) -> None:
+        super().bulk_began(bulk)
+        array, offsets = bulk.array, bulk.offsets
         if array and offsets is not None and offsets.size and self._storages[array.owner].written:
-            self._tile_copy(flight, array, offsets)
+            self._bulk_copy(bulk, array, offsets)
 
     def arrived(self, phases: Phases, units: Lanes) -> None:
         self._require_phase(phases, phases.number, units)
@@ -120,9 +121,9 @@ class Checker(Shadow):
         raise CutShort
 
     def end(self) -> None:
-        for load, end in self._stages.unawaited():
+        for load, end in self._bulk_shared.unawaited():
             key = ("unawaited", line_of(load.op.span))
-            self._findings.add(key, 1, partial(stage_cures.describe_unawaited, load, end))
+            self._findings.add(key, 1, partial(bulk_messages.describe_unawaited, load, end))
 
     def barrier(self, op: Op, meeting: Meeting, present: Mask, absent: Mask) -> None:
         super().barrier(op, meeting, present, absent)
@@ -167,21 +168,21 @@ class Checker(Shadow):
         self._findings.add((found.kind, buffer, line_of(error.span)), self._batch.count(units), lambda: found)
 
     def _race(self, race: Race) -> None:
-        describe = partial(cures.describe, race, self._clock, self._machine)
+        describe = partial(race_messages.describe, race, self._clock, self._machine)
         self._add_race(race.earlier.span, race.access, race.count, describe, gravity=race.apart)
 
-    def _overtaken(self, overtaking: Overtaking) -> None:
-        describe = partial(cures.describe_overtaking, overtaking, self._clock)
-        self._add_race(overtaking.copy.span, overtaking.access, overtaking.count, describe)
+    def _early_access(self, early: EarlyAccess) -> None:
+        describe = partial(race_messages.describe_early_access, early, self._clock)
+        self._add_race(early.copy.span, early.access, early.count, describe)
 
     def _hazard(self, hazard: Hazard) -> None:
-        describe = partial(stage_cures.describe_hazard, hazard, self._batch)
-        self._add_race(hazard.flight.op.span, hazard.access, hazard.count, describe)
+        describe = partial(bulk_messages.describe_hazard, hazard, self._batch)
+        self._add_race(hazard.bulk.op.span, hazard.access, hazard.count, describe)
 
     def _add_race(
         self,
         earlier: Span,
-        access: Access,
+        access: BatchAccess,
         count: int,
         describe: Callable[[], Finding],
         gravity: int = len(Apart),
@@ -201,39 +202,41 @@ class Checker(Shadow):
 
     def _require_phase(self, phases: Phases, number: int, units: Lanes) -> None:
         """An arrival or a wait belongs to that phase only by luck, unless it follows the end of the one before."""
-        if len(unsure := self._order.handovers.unsure_of_end(phases, number - 1, units)):
+        if len(unsure := self._order.barrier_objects.unsure_of_end(phases, number - 1, units)):
             op, who = self._machine.op, self._batch.name_of(phases.row, int(unsure[0]))
-            describe = partial(stage_cures.describe_loose_phase, op, who, phases, number)
+            describe = partial(bulk_messages.describe_loose_phase, op, who, phases, number)
             self._findings.add(("phase", line_of(op.span)), len(unsure), describe)
 
-    def _tile_copy(self, flight: Flight, array: Block, offsets: Lanes) -> None:
-        """Its end in an array is compared with ordinary accesses row by row, and with other tiles as a whole."""
-        stores = not flight.writes
+    def _bulk_copy(self, bulk: BulkOp, array: Block, offsets: Lanes) -> None:
+        """Its end in an array is compared with ordinary accesses row by row, and with other boxes as a whole."""
+        stores = not bulk.writes
         for start in offsets[:, 0].tolist() if self._races.has_seen(array) or self._machine.copies else ():
-            row = self._on_behalf(flight, array, start, offsets.shape[1] * array.item_size, stores)
+            row = self._on_behalf(bulk, array, start, offsets.shape[1] * array.item_size, stores)
             self._start(row)
             self._races.access(row, record=False)
         within = np.arange(0, array.item_size, self._storages[array.owner].cell_size)
         offsets = np.add.outer(offsets, within).ravel()
-        units = np.full(len(offsets), self._clock.units[flight.row, flight.unit])
-        self._clashes(self._tiled.clashes(flight.op, array, offsets, units, stores))
-        awaited_at = self._stages.awaited_at(flight)
-        self._tiled.add(Copy(flight.op, self._batch.first + flight.row, awaited_at), array, offsets)
+        units = np.full(len(offsets), self._clock.units[bulk.row, bulk.unit])
+        self._clashes(self._bulk_global.clashes(bulk.op, array, offsets, units, stores))
+        awaited_at = self._bulk_shared.awaited_at(bulk)
+        self._bulk_global.add(Copy(bulk.op, self._batch.first + bulk.row, awaited_at), array, offsets)
 
-    def _compare_with_tiles(self, access: Access) -> None:
+    def _compare_with_bulk_copies(self, access: BatchAccess) -> None:
         block = access.block
-        if self._tiled.watches(block):
-            touches = Touches(access, self._storages[block.owner], self._clock)
+        if self._bulk_global.watches(block):
+            touches = CellAccesses(access, self._storages[block.owner], self._clock)
             self._clashes(
-                self._tiled.clashes(access.op, block, touches.offsets, touches.units, access.mode.writes)
+                self._bulk_global.clashes(
+                    access.op, block, touches.offsets, touches.units, access.mode.writes
+                )
             )
 
     def _clashes(self, clashes: Iterable[Clash]) -> None:
         for clash in clashes:
             key = _race_key(clash.copy.op.span, clash.op.span)
-            self._findings.add(key, clash.count, partial(stage_cures.describe_clash, clash, self._clock))
+            self._findings.add(key, clash.count, partial(bulk_messages.describe_clash, clash, self._clock))
 
-    def _shared_read(self, access: Access, unwritten: Mask | None) -> None:
+    def _shared_read(self, access: BatchAccess, unwritten: Mask | None) -> None:
         if unwritten is None:
             return
         block, span, batch = access.block, access.op.span, self._batch

@@ -11,7 +11,7 @@ from cube_magic.ir import ops
 from cube_magic.ir.hopper import BARRIER_BYTES, GROUP, registers_at_entry
 from cube_magic.ir.nodes import Op
 from cube_magic.simulator.batch import Lanes, Mask
-from cube_magic.simulator.hopper.state import Flight, Phases
+from cube_magic.simulator.hopper.state import BulkOp, Phases
 from cube_magic.simulator.machine import Deadlock, Machine, Rules
 from cube_magic.simulator.matrices import require_whole_planes
 from cube_magic.simulator.scheduler import Meeting, Strand
@@ -27,7 +27,7 @@ def _init(machine: Machine, op: Op) -> None:
     for block, mask in machine.memory.referents(machine.registers[op.operands[0]], machine.strand.mask):
         for row, unit in machine.hopper.each(mask):
             if (block, row, 0) not in machine.hopper.barriers:
-                machine.watcher.flight_began(Flight(op, row, unit, block, (0,), count * BARRIER_BYTES))
+                machine.watcher.bulk_began(BulkOp(op, row, unit, block, (0,), count * BARRIER_BYTES))
                 for number in range(count):
                     name = block.element_at(number * BARRIER_BYTES).removesuffix(".value")
                     machine.hopper.barriers[block, row, number] = Phases(

@@ -15,7 +15,7 @@ from cube_magic.simulator.memory import Block
 
 
 @dataclass(eq=False, slots=True)
-class Flight:
+class BulkOp:
     """Stretches of one cube's shared memory, which the hardware touches on a unit's behalf until a wait."""
 
     op: Op
@@ -28,7 +28,7 @@ class Flight:
     array: Block | None = None
     """A copy's other end."""
     offsets: Lanes | None = None
-    """Of the elements there that it touches, with a row for each of the tile's."""
+    """Of the elements there that it touches, with a row for each of the box's."""
     land: Callable[[], None] | None = None
 
     @property
@@ -52,9 +52,9 @@ class Phases:
     arrived: int = 0
     number: int = 0
     """Of the present phase."""
-    loads: list[Flight] = field(default_factory=list)
+    loads: list[BulkOp] = field(default_factory=list)
     """Those that count towards it."""
-    due: list[Flight] = field(default_factory=list)
+    due: list[BulkOp] = field(default_factory=list)
     """Those of past phases, which land once somebody waits."""
     waiting: list[int] = field(default_factory=list)
     """At a named barrier, the first unit of each plane that waits for the present phase."""
@@ -68,9 +68,9 @@ class HopperState:
         self.tickets: dict[tuple[int, int], int] = {}
         """By cube and first unit: the phase in which a plane that waits at a named barrier arrived."""
         self.spare_registers: defaultdict[int, int] = defaultdict(int)
-        self.stores: defaultdict[tuple[int, int], list[tuple[int, Flight]]] = defaultdict(list)
+        self.stores: defaultdict[tuple[int, int], list[tuple[int, BulkOp]]] = defaultdict(list)
         """By cube and unit, each with its group."""
-        self.products: defaultdict[tuple[int, int], list[list[Flight]]] = defaultdict(list)
+        self.products: defaultdict[tuple[int, int], list[list[BulkOp]]] = defaultdict(list)
         """By cube and first unit of a plane: what each unfinished product reads."""
         self.runs: dict[Op, Lanes] = {}
         """How often each unit has run an op that is for a whole group."""

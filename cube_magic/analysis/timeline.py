@@ -1,0 +1,88 @@
+"""What matters to shared memory: accesses, ends of lives and barriers, on the paths of the whole cube.
+
+A set of buffers is an `int` with one bit for each, in the order of their declarations.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import reduce
+from operator import or_
+
+from cube_magic.analysis.async_ops import in_flight
+from cube_magic.analysis.flow import EVERYTHING, Flow
+from cube_magic.analysis.uniformity import Uniformity
+from cube_magic.bitsets import members
+from cube_magic.ir import ops
+from cube_magic.ir.memory import Buffer
+from cube_magic.ir.nodes import Access, Kernel, Op, Value
+
+
+def shared_accesses(op: Op) -> list[Access]:
+    return [access for access in op.accesses if access.is_shared] if op.kind.touched else []
+
+
+class Timeline:
+    def __init__(self, kernel: Kernel) -> None:
+        self.uniformity = Uniformity(kernel)
+        self.buffers: list[Buffer] = list({op.attr: None for op in kernel.walk() if op.kind is ops.SHARED})
+        self.bit = {buffer: 1 << number for number, buffer in enumerate(self.buffers)}
+        self.accesses: dict[Op, int] = {}
+        self.reads: dict[Op, int] = {}
+        self.writes: dict[Op, int] = {}
+        self.ends: dict[Op, int] = {}
+        """The declarations and the `free`s: no contents outlast them."""
+        self.barriers: list[Op] = []
+        """Those that are proved."""
+        self.unproved_barriers: list[Op] = []
+        for op in self.uniformity.flow.walk():
+            self._note(op)
+        lasting = (buffers for op, buffers in self.writes.items() if op.kind.hopper)
+        self.lasting = reduce(or_, lasting, 0)
+        """Barrier objects, and buffers that tiles are copied to. They do not die at a last read."""
+        self.running = in_flight(self.uniformity.flow, self.accesses)
+        """The ops that asynchronous copies may outlast."""
+        self.in_flight = {op: self.running[op] for op in (*self.barriers, *self.ends) if op in self.running}
+        """Of those, the barriers and the ends of lives."""
+        self.touches = self.accesses | self.in_flight
+        """A copy accesses its buffer anew wherever its last access would be forgotten."""
+        self.flow = self.uniformity.flow.only(
+            {*self.accesses, *self.ends, *self.barriers, *self.unproved_barriers}
+        )
+
+    def _note(self, op: Op) -> None:
+        for access in shared_accesses(op):
+            for table, applies in (
+                (self.accesses, True),
+                (self.reads, access.reads),
+                (self.writes, access.writes),
+            ):
+                if applies:
+                    table[op] = table.get(op, 0) | self.candidates(access.reference)
+        if op.kind is ops.SHARED:
+            self.ends[op] = self.bit[op.attr]
+        elif op.kind is ops.BARRIER:
+            (self.barriers if self.uniformity.is_proved(op) else self.unproved_barriers).append(op)
+        elif op.kind is ops.FREE and self.uniformity.is_proved(op):
+            freed = self.candidates(op.operands[0])
+            if freed.bit_count() == 1:
+                self.ends[op] = freed
+
+    def candidates(self, reference: Value) -> int:
+        return sum(self.bit.get(b, 0) for b in self.uniformity.referents[reference] if isinstance(b, Buffer))
+
+    def named(self, buffers: int) -> tuple[Buffer, ...]:
+        return tuple(self.buffers[number] for number in members(buffers))
+
+    def walls(self, added: Iterable[Op] = ()) -> dict[Op, int]:
+        """The ops that no access crosses in time, as a `kill` for `Flow.spread`."""
+        return dict.fromkeys([*self.barriers, *added], EVERYTHING)
+
+    def alive(self, flow: Flow) -> dict[Op, int]:
+        """At each op: what it accesses, and what was accessed before and may be read later."""
+        begun = flow.spread(self.touches, self.ends)
+        needed = flow.spread(self.reads, self.ends, backward=True)
+        return {
+            op: begun[op] & (needed[op] | self.lasting) & ~self.ends.get(op, 0) | self.touches.get(op, 0)
+            for op in flow.walk()
+        }

@@ -1,0 +1,1 @@
+"""Accesses to memory that an asynchronous copy or a `wgmma` may still be using."""

@@ -1,0 +1,1 @@
+"""What orders one access before another: barriers, barrier objects, fences and atomics."""

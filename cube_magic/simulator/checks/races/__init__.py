@@ -1,0 +1,1 @@
+"""Data races between ordinary accesses and atomics."""

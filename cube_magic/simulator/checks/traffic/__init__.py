@@ -1,0 +1,1 @@
+"""Bank conflicts and global transactions, by line."""

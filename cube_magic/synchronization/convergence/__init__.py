@@ -1,0 +1,1 @@
+"""Run-time checks that units reach an op together, where the compiler cannot prove it."""
