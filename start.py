@@ -23,7 +23,7 @@ if sys.version_info < OLDEST_PYTHON:
     sys.exit(f"cube_magic needs Python 3.11 or later, and this is {sys.version.split()[0]}.")
 
 ROOT = Path(__file__).resolve().parent
-packages = SimpleNamespace(**runpy.run_path(str(ROOT / "cube_magic/runtime/packages.py")))
+packages = SimpleNamespace(**runpy.run_path(str(ROOT / "cube_magic/runtime/system/packages.py")))
 
 COMMANDS = {
     "tour": ("lab", ["jupyterlab", "notebooks/01-tour.ipynb"]),

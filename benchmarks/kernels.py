@@ -21,8 +21,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 import cube_magic
 from cube_magic import kernels
 from cube_magic.kernels import hopper
+from cube_magic.runtime.launch.interception import Watch
 from cube_magic.runtime.settings import Settings
-from cube_magic.runtime.watch import Watch
 
 ROUNDS, CALLS_A_TURN = 7, 8
 SIDE = 8192

@@ -11,9 +11,10 @@ from importlib.metadata import distributions
 import numpy as np
 
 from cube_magic import UNIT_POS, cube
-from cube_magic.runtime import cache, devices
+from cube_magic.runtime import devices
 from cube_magic.runtime.errors import BackendUnavailable, BackendWarning, Refusal
 from cube_magic.runtime.settings import BACKENDS
+from cube_magic.runtime.system import cache
 
 
 @cube

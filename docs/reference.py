@@ -17,7 +17,7 @@ from cube_magic.language import TYPE_NAMES
 from cube_magic.language.builtins import TOPICS
 from cube_magic.language.intrinsics import NAMES
 from cube_magic.language.values import BarrierValue, BufferValue, FragmentValue
-from cube_magic.runtime.compiled import CompiledKernel
+from cube_magic.runtime.compile.compiled import CompiledKernel
 from cube_magic.simulator import Report
 
 PAGE = Path(__file__).with_suffix(".md")

@@ -9,8 +9,8 @@ import pytest
 from cube_magic.backends.cuda import nvrtc
 from cube_magic.diagnostics import UnsupportedError
 from cube_magic.runtime import devices
-from cube_magic.runtime.devices import nvidia
 from cube_magic.runtime.devices.vulkan import _adapters
+from cube_magic.runtime.system import nvidia
 from cube_magic.targets import TARGETS
 from tests.vulkan.refusals import is_expected
 

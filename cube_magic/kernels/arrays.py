@@ -15,9 +15,9 @@ import numpy as np
 import cube_magic
 from cube_magic.ir.types import SCALAR_OF_DTYPE, SCALARS, WIDEST_ACCESS, Scalar
 from cube_magic.runtime import devices
+from cube_magic.runtime.arrays.libraries import cupy_stream, view_of
+from cube_magic.runtime.arrays.views import View
 from cube_magic.runtime.errors import ArgumentTypeError, ArgumentValueError
-from cube_magic.runtime.libraries import cupy_stream, view_of
-from cube_magic.runtime.views import View
 
 FLOATS = tuple(scalar for scalar in SCALARS if scalar.is_float)
 

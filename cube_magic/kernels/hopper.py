@@ -10,7 +10,7 @@ from cube_magic.kernels.arrays import Operand
 from cube_magic.kernels.destination import Destination
 from cube_magic.kernels.device.hopper_attention import QUERIES, UNITS, attention_on_hopper
 from cube_magic.kernels.device.hopper_matmul import PANEL, Pipeline, matmul_on_hopper
-from cube_magic.runtime.devices import nvidia
+from cube_magic.runtime.system import nvidia
 
 PIPELINES = (Pipeline(), Pipeline(columns=128, stages=6), Pipeline(groups=1, columns=64, stages=6, staged=1))
 """The fastest on a large product first."""

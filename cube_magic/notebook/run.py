@@ -16,9 +16,9 @@ from cube_magic.notebook.functions import CellCode
 from cube_magic.notebook.subject import Subject
 from cube_magic.runtime.errors import FindingsError, MissingExamples
 from cube_magic.runtime.kernel import Kernel
-from cube_magic.runtime.launcher import guessed_cube_dim
+from cube_magic.runtime.launch.interception import Call, Watch
+from cube_magic.runtime.launch.launcher import guessed_cube_dim
 from cube_magic.runtime.references import names_read
-from cube_magic.runtime.watch import Call, Watch
 
 _OTHER_SIZES = (32, 1024, 1, (8, 8), (32, 32))
 """Tried after an error, to tell whether it hangs on the size that was guessed."""

@@ -9,10 +9,10 @@ from typing import Any
 
 from cube_magic.inspector import Inspection
 from cube_magic.language.parameters import Comptime
-from cube_magic.runtime.compiled import CompiledKernel
+from cube_magic.runtime.compile.compiled import CompiledKernel
 from cube_magic.runtime.kernel import Kernel
+from cube_magic.runtime.launch.interception import Call
 from cube_magic.runtime.shapes import Dim3
-from cube_magic.runtime.watch import Call
 from cube_magic.simulator import Report
 from cube_magic.targets import Target
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from cube_magic.diagnostics import SourceError
 from cube_magic.float_mode import in_default_mode
-from cube_magic.runtime.pytorch import dynamo
+from cube_magic.runtime import dynamo
 
 if TYPE_CHECKING:
     from cube_magic.simulator import Report

@@ -19,11 +19,11 @@ from cube_magic.runtime.subscripts import Shaped as Shaped  # pickles of format 
 
 if TYPE_CHECKING:
     from cube_magic.inspector import Inspection
-    from cube_magic.runtime.benchmark import Timing
-    from cube_magic.runtime.compiled import CompiledKernel
-    from cube_magic.runtime.launcher import Launcher
-    from cube_magic.runtime.variants import Variants
-    from cube_magic.runtime.watch import Launch
+    from cube_magic.runtime.compile.compiled import CompiledKernel
+    from cube_magic.runtime.compile.variants import Variants
+    from cube_magic.runtime.launch.benchmark import Timing
+    from cube_magic.runtime.launch.interception import Launch
+    from cube_magic.runtime.launch.launcher import Launcher
     from cube_magic.simulator import Report
 
 _NO_SETTINGS = Settings()
@@ -121,7 +121,7 @@ class Kernel(Launching, CubeFunction):
         >>> double.benchmark[1, 4](np.ones(4, np.float32)).median > 0  # in seconds
         True
         """
-        from cube_magic.runtime.benchmark import benchmark
+        from cube_magic.runtime.launch.benchmark import benchmark
 
         return Launchable(self, "benchmark", partial(benchmark, self.launcher))
 
@@ -151,13 +151,13 @@ class Kernel(Launching, CubeFunction):
 
     @forking.cached_property
     def variants(self) -> Variants:
-        from cube_magic.runtime.variants import Variants
+        from cube_magic.runtime.compile.variants import Variants
 
         return Variants(self) if self is self.original else self.original.variants
 
     @forking.cached_property
     def launcher(self) -> Launcher:
-        from cube_magic.runtime.launcher import Launcher
+        from cube_magic.runtime.launch.launcher import Launcher
 
         return Launcher(self)
 

@@ -7,13 +7,13 @@ from functools import partial
 from types import MethodType
 from typing import TYPE_CHECKING, Any
 
-from cube_magic.runtime.pytorch import dynamo
+from cube_magic.runtime import dynamo
 from cube_magic.runtime.subscripts import Launchable, Shaped
 
 if TYPE_CHECKING:
     from cube_magic.inspector import Inspection
-    from cube_magic.runtime.benchmark import Timing
-    from cube_magic.runtime.compiled import CompiledKernel
+    from cube_magic.runtime.compile.compiled import CompiledKernel
+    from cube_magic.runtime.launch.benchmark import Timing
     from cube_magic.simulator import Report
 
 

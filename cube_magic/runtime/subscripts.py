@@ -7,8 +7,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Generic, TypeVar
 
+from cube_magic.runtime import dynamo
 from cube_magic.runtime.errors import ArgumentTypeError, without_our_frames
-from cube_magic.runtime.pytorch import dynamo
 
 R = TypeVar("R")
 

@@ -4,9 +4,9 @@ import numpy as np
 
 from cube_magic.ir.parser import parse_kernel
 from cube_magic.ir.verifier import verify
-from cube_magic.runtime.arguments import Arguments
+from cube_magic.runtime.arrays.arguments import Arguments
+from cube_magic.runtime.arrays.views import View
 from cube_magic.runtime.devices.cpu.program import NativeProgram
-from cube_magic.runtime.views import View
 
 
 def parse(text):

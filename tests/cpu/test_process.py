@@ -15,10 +15,10 @@ import pytest
 from cube_magic.backends.cpu import arithmetic, generate, native
 from cube_magic.backends.cpu.llvm import CUT
 from cube_magic.ir import ops
-from cube_magic.runtime import cache
 from cube_magic.runtime.devices import cpu
 from cube_magic.runtime.devices.cpu import workers
 from cube_magic.runtime.errors import BackendUnavailable
+from cube_magic.runtime.system import cache
 from tests.support import load
 
 pytestmark = pytest.mark.usefixtures("on_cpu")

@@ -13,7 +13,7 @@ from cube_magic.ir.parser import parse_kernel
 from cube_magic.ir.printer import print_kernel
 from cube_magic.ir.rewrite import expand
 from cube_magic.ir.types import I32, I64, INTEGERS
-from cube_magic.runtime.binding import bind
+from cube_magic.runtime.launch.binding import bind
 from cube_magic.simulator import check, simulate
 from tests.support import load
 

@@ -1,6 +1,6 @@
 import pytest
 
-from cube_magic.runtime.devices import nvidia
+from cube_magic.runtime.system import nvidia
 
 
 @pytest.fixture(params=["sim", pytest.param("cuda", marks=pytest.mark.gpu)])

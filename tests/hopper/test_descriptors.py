@@ -5,9 +5,9 @@ import ctypes
 import pytest
 
 from cube_magic.ir.arguments import ArgumentLayout, Role
-from cube_magic.runtime.binding import bind
-from cube_magic.runtime.devices import nvidia
 from cube_magic.runtime.devices.cuda.tiles import TilePacker
+from cube_magic.runtime.launch.binding import bind
+from cube_magic.runtime.system import nvidia
 from tests.hopper.support import PIPELINE, kernel_of, pipeline_arrays
 
 

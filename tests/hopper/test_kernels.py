@@ -18,7 +18,7 @@ from cube_magic.kernels.device.hopper_attention import UNITS, attention_on_hoppe
 from cube_magic.kernels.device.hopper_matmul import matmul_on_hopper
 from cube_magic.pipeline import compile_kernel, verifier
 from cube_magic.runtime import devices
-from cube_magic.runtime.watch import Watch
+from cube_magic.runtime.launch.interception import Watch
 from cube_magic.simulator import simulate
 from cube_magic.targets import TARGETS
 from tests.cuda.support import needs_nvrtc

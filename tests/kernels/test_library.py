@@ -11,8 +11,8 @@ import pytest
 import cube_magic
 from cube_magic import kernels
 from cube_magic.runtime import devices
+from cube_magic.runtime.launch.interception import Watch
 from cube_magic.runtime.settings import Settings
-from cube_magic.runtime.watch import Watch
 from cube_magic.targets import TARGETS
 from tests.conftest import BACKENDS
 

@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from cube_magic.runtime.devices import nvidia
+from cube_magic.runtime.system import nvidia
 from tests.language.kernels import error_of, kernel_of
 
 TYPES = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "tf32": np.float32}

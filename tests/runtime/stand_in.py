@@ -22,8 +22,9 @@ from cube_magic.ir.arguments import ArgumentLayout, Role
 from cube_magic.ir.memory import ArrayParam
 from cube_magic.ir.types import HALVES, VectorType
 from cube_magic.runtime import devices
-from cube_magic.runtime.devices import cuda, nvidia
-from cube_magic.runtime.views import View
+from cube_magic.runtime.arrays.views import View
+from cube_magic.runtime.devices import cuda
+from cube_magic.runtime.system import nvidia
 from cube_magic.simulator import simulate
 from cube_magic.targets import SHARED_WITHOUT_OPT_IN, TARGETS
 

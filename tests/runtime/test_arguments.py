@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from cube_magic import bf16
 from cube_magic.ir.types import I32, I64
-from cube_magic.runtime.libraries import view_of
+from cube_magic.runtime.arrays.libraries import view_of
 from tests.runtime.kernels import floats, kernels
 from tests.support import load
 

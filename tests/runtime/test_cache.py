@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from cube_magic.backends.cuda import nvrtc
-from cube_magic.runtime import cache
+from cube_magic.runtime.system import cache
 from tests.runtime.kernels import kernels
 
 KEY = ("kind", "text")
@@ -71,7 +71,7 @@ def test_a_read_only_cache_is_still_read(monkeypatch):
 
 
 def python(code):
-    return subprocess.Popen([sys.executable, "-c", f"from cube_magic.runtime import cache\n{code}"])
+    return subprocess.Popen([sys.executable, "-c", f"from cube_magic.runtime.system import cache\n{code}"])
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="limits a file's size with setrlimit")

@@ -13,7 +13,8 @@ import pytest
 
 from cube_magic import BackendUnavailable, BackendWarning, CompileError, KernelFault, synchronize
 from cube_magic.ir.arguments import Role
-from cube_magic.runtime.devices import nvidia, sim
+from cube_magic.runtime.devices import sim
+from cube_magic.runtime.system import nvidia
 from tests.runtime.kernels import floats, kernels
 
 
@@ -290,7 +291,7 @@ def test_a_gpu_that_is_present_but_unusable_is_said(fake, monkeypatch, driver, c
     found = nvidia.Driver(cards=nvidia.driver().cards, **driver)
     monkeypatch.setattr(nvidia, "driver", lambda: found)
     monkeypatch.setattr("cube_magic.backends.cuda.nvrtc.version", lambda: (13, 0))
-    monkeypatch.setattr("cube_magic.runtime.packages.installed", lambda: {"nvidia-cuda-nvrtc": "13.0"})
+    monkeypatch.setattr("cube_magic.runtime.system.packages.installed", lambda: {"nvidia-cuda-nvrtc": "13.0"})
     if not cupy:
         monkeypatch.setitem(sys.modules, "cupy", None)
     k, x = kernels(), floats(1)

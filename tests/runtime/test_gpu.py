@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from cube_magic import autotune, synchronize
-from cube_magic.runtime.devices import nvidia
+from cube_magic.runtime.system import nvidia
 from tests.runtime.kernels import kernels
 
 pytestmark = pytest.mark.gpu

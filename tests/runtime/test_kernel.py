@@ -9,10 +9,10 @@ import pytest
 
 import cube_magic
 from cube_magic import CompileError, CompileWarning, cube
-from cube_magic.runtime import variants
+from cube_magic.runtime.compile import variants
 from cube_magic.runtime.errors import FindingsError
+from cube_magic.runtime.launch.interception import Watch
 from cube_magic.runtime.settings import Settings
-from cube_magic.runtime.watch import Watch
 from tests.runtime.kernels import kernels
 from tests.support import load
 

@@ -10,7 +10,7 @@ import pytest
 
 from cube_magic import bf16
 from cube_magic import kernels as library
-from cube_magic.runtime.libraries import view_of
+from cube_magic.runtime.arrays.libraries import view_of
 from tests.language.kernels import kernel_of
 from tests.runtime.kernels import kernels
 

@@ -8,8 +8,8 @@ import pytest
 
 from cube_magic import BackendUnavailable, BackendWarning
 from cube_magic.backends.cuda import nvrtc
-from cube_magic.runtime import dlpack
-from cube_magic.runtime.devices import nvidia
+from cube_magic.runtime.arrays import dlpack
+from cube_magic.runtime.system import nvidia
 from cube_magic.targets import DEFAULT_TARGET, TARGETS
 from tests.cuda.support import needs_nvrtc
 from tests.runtime.kernels import floats, kernels
@@ -106,6 +106,6 @@ def test_a_newer_dlpack_is_not_read_as_this_one(sim):
 
 def test_an_older_pytorch_is_told_of_one_written_tensor_at_a_time(sim, monkeypatch):
     torch, told = pytest.importorskip("torch", reason="needs PyTorch"), []
-    monkeypatch.setattr("cube_magic.runtime.pytorch.autograd.increment_version", told.append)
+    monkeypatch.setattr("cube_magic.runtime.arrays.pytorch.autograd.increment_version", told.append)
     kernels().scale[1, 1](torch.zeros(1), out := torch.zeros(1))
     assert len(told) == 1 and told[0] is out

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from cube_magic.runtime.devices import nvidia
+from cube_magic.runtime.system import nvidia
 from tests.cuda.support import needs_nvrtc
 from tests.runtime.kernels import kernels
 from tests.support import load

@@ -10,9 +10,10 @@ from pathlib import Path
 import pytest
 
 from cube_magic.backends.cuda import nvrtc
-from cube_magic.runtime import cubins, packages
-from cube_magic.runtime.devices import cpu, cuda, nvidia, vulkan
+from cube_magic.runtime.compile import cubins
+from cube_magic.runtime.devices import cpu, cuda, vulkan
 from cube_magic.runtime.errors import BackendUnavailable
+from cube_magic.runtime.system import nvidia, packages
 from cube_magic.targets import DEFAULT_TARGET
 
 PROJECT = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]

@@ -9,7 +9,8 @@ import pytest
 
 from cube_magic import kernels as library
 from cube_magic import synchronize
-from cube_magic.runtime import launcher, libraries
+from cube_magic.runtime.arrays import libraries
+from cube_magic.runtime.launch import launcher
 from tests.language.kernels import kernel_of
 from tests.runtime.kernels import kernels
 

@@ -9,8 +9,9 @@ from numpy.lib.stride_tricks import as_strided
 
 from cube_magic import synchronize
 from cube_magic.backends.cuda import nvrtc
-from cube_magic.runtime import cubins, launcher
-from cube_magic.runtime.watch import Watch
+from cube_magic.runtime.compile import cubins
+from cube_magic.runtime.launch import launcher
+from cube_magic.runtime.launch.interception import Watch
 from tests.runtime.kernels import floats, kernels
 from tests.support import load
 

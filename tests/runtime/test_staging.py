@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from cube_magic import to_vulkan
-from cube_magic.runtime import staging
+from cube_magic.runtime.arrays import staging
+from cube_magic.runtime.arrays.copies import HOST, Mirror
+from cube_magic.runtime.arrays.libraries import view_of
+from cube_magic.runtime.arrays.staging import Parcel
 from cube_magic.runtime.devices import sim as simulator
-from cube_magic.runtime.libraries import view_of
-from cube_magic.runtime.mirror import HOST, Mirror
-from cube_magic.runtime.staging import Parcel
 from tests.runtime.kernels import floats, kernels
 from tests.support import load
 

@@ -12,8 +12,8 @@ import pytest
 
 from cube_magic import BackendUnavailable, CompileError, bf16, to_vulkan
 from cube_magic.runtime import devices
-from cube_magic.runtime.devices import nvidia
 from cube_magic.runtime.devices import vulkan as adapters
+from cube_magic.runtime.system import nvidia
 from tests.support import load
 
 KERNELS = load("""
@@ -46,7 +46,7 @@ def test_what_is_missing_is_named(monkeypatch):
     with pytest.raises(BackendUnavailable, match=r"no Vulkan adapter.*driver"):
         adapters.open_device()
     code = (
-        "import sys, cube_magic.runtime.launcher; assert 'wgpu' not in sys.modules; sys.modules['wgpu'] = None\n"
+        "import sys, cube_magic.runtime.launch.launcher; assert 'wgpu' not in sys.modules; sys.modules['wgpu'] = None\n"
         "cube_magic.to_vulkan([1])"
     )
     assert "wgpu>=0.33" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
@@ -110,7 +110,7 @@ def test_other_back_ends_and_the_checker_take_them(vulkan, no_default):
 
 
 def test_a_benchmark_leaves_them_alone(vulkan, no_default, monkeypatch):
-    monkeypatch.setattr("cube_magic.runtime.benchmark.MOST_RUNS", 1)
+    monkeypatch.setattr("cube_magic.runtime.launch.benchmark.MOST_RUNS", 1)
     x = to_vulkan(np.ones(1000, np.float32))
     timing = KERNELS.add.benchmark[4, 256](x, x)
     assert timing.where == vulkan.description

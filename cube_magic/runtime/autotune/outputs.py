@@ -11,12 +11,12 @@ import numpy as np
 
 from cube_magic import printing
 from cube_magic.ir.types import SCALAR_OF_DTYPE
+from cube_magic.runtime.arrays.copies import HOST, Mirror, at_risk, bits
+from cube_magic.runtime.arrays.staging import host_copies
+from cube_magic.runtime.arrays.views import stretches
 from cube_magic.runtime.autotune.agreement import Array, Comparison, Rounding
 from cube_magic.runtime.autotune.candidates import Candidate
 from cube_magic.runtime.errors import ArgumentValueError
-from cube_magic.runtime.mirror import HOST, Mirror, at_risk, bits
-from cube_magic.runtime.staging import host_copies
-from cube_magic.runtime.views import stretches
 
 Results = dict[str, Array]
 _MARK = 0xA5A5_A5A5_A5A5_A5A5

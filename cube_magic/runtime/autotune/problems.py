@@ -14,10 +14,10 @@ import numpy as np
 from cube_magic.ir.types import WIDEST_ACCESS
 from cube_magic.language.parameters import Special
 from cube_magic.language.snapshot import fingerprint
+from cube_magic.runtime.arrays.libraries import view_of
 from cube_magic.runtime.autotune.space import Config, Space
-from cube_magic.runtime.binding import inferred_spec
 from cube_magic.runtime.devices import Device
-from cube_magic.runtime.libraries import view_of
+from cube_magic.runtime.launch.binding import inferred_spec
 from cube_magic.runtime.shapes import cube_dim_of
 
 _ROUNDEST = 1 << 12

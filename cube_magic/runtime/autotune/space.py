@@ -13,9 +13,9 @@ from cube_magic.runtime.kernel import Kernel
 from cube_magic.runtime.shapes import cube_count_of
 
 if TYPE_CHECKING:
-    from cube_magic.runtime.benchmark import Timing
     from cube_magic.runtime.devices import Device
-    from cube_magic.runtime.launcher import Request
+    from cube_magic.runtime.launch.benchmark import Timing
+    from cube_magic.runtime.launch.launcher import Request
 
 Config = dict[str, Any]
 _OPTIONS = ("max_registers", "reuse")

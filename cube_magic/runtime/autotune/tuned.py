@@ -9,10 +9,10 @@ from cube_magic import forking
 from cube_magic.runtime.autotune.space import Config, Configured, Space
 from cube_magic.runtime.errors import without_our_frames
 from cube_magic.runtime.kernel import Kernel
+from cube_magic.runtime.launch.interception import watches
 from cube_magic.runtime.methods import Launching
 from cube_magic.runtime.settings import KernelOptions
 from cube_magic.runtime.subscripts import Launchable
-from cube_magic.runtime.watch import watches
 
 if TYPE_CHECKING:
     from inspect import Signature
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from cube_magic.inspector import Inspection
     from cube_magic.runtime.autotune.table import Tuning
     from cube_magic.runtime.autotune.winners import Winners
-    from cube_magic.runtime.benchmark import Timing
+    from cube_magic.runtime.launch.benchmark import Timing
     from cube_magic.simulator import Report
 
 

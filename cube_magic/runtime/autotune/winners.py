@@ -8,14 +8,15 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from cube_magic import forking
-from cube_magic.runtime import cache, devices
+from cube_magic.runtime import devices
 from cube_magic.runtime.autotune.candidates import Candidate, Unsuitable
 from cube_magic.runtime.autotune.problems import Classifier, Problem
 from cube_magic.runtime.autotune.search import search, still_serves
 from cube_magic.runtime.autotune.space import Configured, Space
 from cube_magic.runtime.autotune.table import Tuning
-from cube_magic.runtime.compiled import CompiledKernel
+from cube_magic.runtime.compile.compiled import CompiledKernel
 from cube_magic.runtime.errors import ArgumentValueError
+from cube_magic.runtime.system import cache
 
 MOST_REMEMBERED = 256
 

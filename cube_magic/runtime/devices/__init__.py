@@ -13,14 +13,15 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Protocol, cast
 
 from cube_magic import forking
-from cube_magic.runtime.devices import nvidia, vulkan
+from cube_magic.runtime.devices import vulkan
 from cube_magic.runtime.errors import BackendUnavailable, BackendWarning, without_our_frames
 from cube_magic.runtime.settings import backend_named
 from cube_magic.runtime.shapes import Dim3
+from cube_magic.runtime.system import nvidia
 
 if TYPE_CHECKING:
-    from cube_magic.runtime.arguments import Arguments
-    from cube_magic.runtime.compiled import CompiledKernel
+    from cube_magic.runtime.arrays.arguments import Arguments
+    from cube_magic.runtime.compile.compiled import CompiledKernel
     from cube_magic.runtime.devices.cuda.gpu import Gpu
 
 

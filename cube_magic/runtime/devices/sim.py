@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from cube_magic.ir.nodes import Kernel
-from cube_magic.runtime.arguments import Arguments
-from cube_magic.runtime.compiled import CompiledKernel
+from cube_magic.runtime.arrays.arguments import Arguments
+from cube_magic.runtime.compile.compiled import CompiledKernel
 from cube_magic.runtime.shapes import Dim3
 from cube_magic.simulator import simulate
 

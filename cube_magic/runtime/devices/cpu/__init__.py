@@ -8,11 +8,11 @@ import sys
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from cube_magic.runtime import packages
 from cube_magic.runtime.errors import BackendUnavailable
+from cube_magic.runtime.system import packages
 
 if TYPE_CHECKING:
-    from cube_magic.runtime.compiled import CompiledKernel
+    from cube_magic.runtime.compile.compiled import CompiledKernel
     from cube_magic.runtime.devices import Program
 
 OLDEST_LLVMLITE = (0, 45)

@@ -17,8 +17,8 @@ from cube_magic.backends.cpu import native
 from cube_magic.backends.cpu.launch import ENTRY
 from cube_magic.ir.nodes import Kernel
 from cube_magic.ir.printer import print_kernel
-from cube_magic.runtime import cache
 from cube_magic.runtime.errors import BackendUnavailable
+from cube_magic.runtime.system import cache
 
 # A call through it releases the GIL.
 _SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)

@@ -16,7 +16,7 @@ from cube_magic.float_mode import in_default_mode
 from cube_magic.ir import records
 from cube_magic.ir.arguments import ArgumentLayout, Role
 from cube_magic.ir.nodes import Kernel
-from cube_magic.runtime.arguments import Arguments
+from cube_magic.runtime.arrays.arguments import Arguments
 from cube_magic.runtime.devices.cpu.loader import Library
 from cube_magic.runtime.devices.cpu.workers import Job, thread_count
 from cube_magic.runtime.shapes import Dim3

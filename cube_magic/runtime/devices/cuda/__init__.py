@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 from cube_magic import forking
 from cube_magic.backends.cuda import nvrtc
 from cube_magic.runtime import devices
-from cube_magic.runtime.cubins import require_nvrtc
-from cube_magic.runtime.devices import nvidia
+from cube_magic.runtime.compile.cubins import require_nvrtc
 from cube_magic.runtime.errors import BackendUnavailable
-from cube_magic.runtime.packages import OLDEST_CUDA
+from cube_magic.runtime.system import nvidia
+from cube_magic.runtime.system.packages import OLDEST_CUDA
 
 if TYPE_CHECKING:
     from cube_magic.runtime.devices.cuda.gpu import Gpu

@@ -19,14 +19,14 @@ from cupy.cuda import driver, runtime
 from cube_magic.diagnostics import KernelFault
 from cube_magic.ir.nodes import Kernel
 from cube_magic.ir.records import read_fault
-from cube_magic.runtime.arguments import Arguments
-from cube_magic.runtime.compiled import CompiledKernel
-from cube_magic.runtime.devices import nvidia
+from cube_magic.runtime.arrays.arguments import Arguments
+from cube_magic.runtime.arrays.copies import HOST, Memory, Mirror, bytes_of
+from cube_magic.runtime.compile.compiled import CompiledKernel
 from cube_magic.runtime.devices.cuda import streams, transfers
 from cube_magic.runtime.devices.cuda.mailbox import Mailbox
 from cube_magic.runtime.devices.cuda.program import CudaProgram
 from cube_magic.runtime.errors import ArgumentTypeError, ArgumentValueError, fail_at_exit
-from cube_magic.runtime.mirror import HOST, Memory, Mirror, bytes_of
+from cube_magic.runtime.system import nvidia
 from cube_magic.targets import SHARED_WITHOUT_OPT_IN
 
 UNLOAD_BATCH = 32

@@ -8,7 +8,7 @@ from cupy.cuda import runtime
 
 from cube_magic.ir.arguments import Role
 from cube_magic.ir.records import FAULT_WORDS
-from cube_magic.runtime.devices import nvidia
+from cube_magic.runtime.system import nvidia
 
 _CLAIM_SIZE = 4
 _PORTABLE_AND_MAPPED = 1 | 2

@@ -17,14 +17,14 @@ from cube_magic import printing
 from cube_magic.ir.arguments import ArgumentLayout, Role
 from cube_magic.ir.nodes import Kernel
 from cube_magic.ir.records import PRINT_LOG_WORDS, read_print_log
-from cube_magic.runtime.arguments import Arguments, Number
-from cube_magic.runtime.devices import nvidia
+from cube_magic.runtime.arrays.arguments import Arguments, Number
+from cube_magic.runtime.arrays.views import View
 from cube_magic.runtime.devices.cuda import streams
 from cube_magic.runtime.devices.cuda.tiles import TilePacker
 from cube_magic.runtime.devices.cuda.transfers import Upload
 from cube_magic.runtime.errors import ArgumentValueError
 from cube_magic.runtime.shapes import Dim3
-from cube_magic.runtime.views import View
+from cube_magic.runtime.system import nvidia
 
 if TYPE_CHECKING:
     from cube_magic.runtime.devices.cuda.gpu import Gpu

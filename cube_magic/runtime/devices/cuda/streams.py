@@ -9,8 +9,8 @@ from contextlib import contextmanager
 import cupy
 from cupy.cuda import runtime
 
-from cube_magic.runtime import libraries
-from cube_magic.runtime.arguments import Arguments
+from cube_magic.runtime.arrays import libraries
+from cube_magic.runtime.arrays.arguments import Arguments
 
 _NO_TIMING = 2
 _EITHER_WAY = 4  # the direction of a copy follows from its addresses

@@ -11,8 +11,8 @@ from typing import Any
 from cube_magic.ir.arguments import ArgumentLayout, Role
 from cube_magic.ir.hopper import TileMap
 from cube_magic.ir.types import WIDEST_ACCESS
-from cube_magic.runtime.devices import nvidia
 from cube_magic.runtime.errors import ArgumentValueError
+from cube_magic.runtime.system import nvidia
 
 _SIZE, _ALIGN = 128, 64
 _REMEMBERED = 256

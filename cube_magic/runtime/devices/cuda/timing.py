@@ -7,11 +7,11 @@ from contextlib import contextmanager
 
 from cupy.cuda import runtime
 
-from cube_magic.runtime.arguments import Arguments
+from cube_magic.runtime.arrays.arguments import Arguments
+from cube_magic.runtime.arrays.copies import Mirror, at_risk
 from cube_magic.runtime.devices.cuda import streams, transfers
 from cube_magic.runtime.devices.cuda.program import CudaProgram
 from cube_magic.runtime.errors import ArgumentValueError
-from cube_magic.runtime.mirror import Mirror, at_risk
 from cube_magic.runtime.shapes import Dim3
 
 _L2_CACHE_SIZE = 38

@@ -12,12 +12,12 @@ from cube_magic import ABSOLUTE_POS
 from cube_magic.ir.memory import ArrayParam
 from cube_magic.ir.types import I64, U8
 from cube_magic.pipeline import Specialisation
-from cube_magic.runtime.arguments import Arguments
+from cube_magic.runtime.arrays.arguments import Arguments
+from cube_magic.runtime.arrays.copies import Mirror
+from cube_magic.runtime.arrays.staging import Parcel
+from cube_magic.runtime.arrays.views import View, stretches
 from cube_magic.runtime.devices.cuda import streams
 from cube_magic.runtime.kernel import cube
-from cube_magic.runtime.mirror import Mirror
-from cube_magic.runtime.staging import Parcel
-from cube_magic.runtime.views import View, stretches
 
 if TYPE_CHECKING:
     from cube_magic.runtime.devices.cuda.gpu import Gpu

@@ -10,8 +10,8 @@ from contextlib import suppress
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from cube_magic.runtime import packages
 from cube_magic.runtime.errors import BackendUnavailable
+from cube_magic.runtime.system import packages
 
 if TYPE_CHECKING:
     from cube_magic.runtime.devices.vulkan.device import VulkanDevice

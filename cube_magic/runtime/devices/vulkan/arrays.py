@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from cube_magic.ir.types import SCALAR_OF_DTYPE, WIDEST_ACCESS
 from cube_magic.runtime import devices
-from cube_magic.runtime.arguments import Arguments
+from cube_magic.runtime.arrays.arguments import Arguments
+from cube_magic.runtime.arrays.views import Stretch, View, stretches
 from cube_magic.runtime.errors import ArgumentTypeError, ArgumentValueError, without_our_frames
-from cube_magic.runtime.views import Stretch, View, stretches
 
 if TYPE_CHECKING:
     from cube_magic.runtime.devices.vulkan.device import VulkanDevice

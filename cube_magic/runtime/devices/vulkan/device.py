@@ -10,7 +10,7 @@ from cube_magic.runtime.devices.vulkan.program import VulkanProgram
 from cube_magic.runtime.devices.vulkan.queue import Queue
 
 if TYPE_CHECKING:
-    from cube_magic.runtime.compiled import CompiledKernel
+    from cube_magic.runtime.compile.compiled import CompiledKernel
 
 
 class VulkanDevice:

@@ -18,10 +18,10 @@ from cube_magic.diagnostics import UnsupportedError
 from cube_magic.ir import ops
 from cube_magic.ir.parser import parse_kernel
 from cube_magic.ir.types import F32, F64, I32, I64, U32, U64, Scalar
-from cube_magic.runtime.arguments import Arguments
+from cube_magic.runtime.arrays.arguments import Arguments
+from cube_magic.runtime.arrays.views import View
 from cube_magic.runtime.devices.vulkan.program import VulkanProgram
 from cube_magic.runtime.devices.vulkan.queue import Queue
-from cube_magic.runtime.views import View
 
 _INTEL = 0x8086
 _NARROWEST_ON_INTEL = 8

@@ -19,7 +19,7 @@ from cube_magic.backends.spirv.interface import Header, Mishap, Report, is_known
 from cube_magic.ir import ops, records
 from cube_magic.ir.arguments import ArgumentLayout, Role
 from cube_magic.ir.nodes import Constant, Kernel, Value
-from cube_magic.runtime.arguments import Arguments
+from cube_magic.runtime.arrays.arguments import Arguments
 from cube_magic.runtime.devices.vulkan.queue import Dispatch, Queue
 from cube_magic.runtime.devices.vulkan.staging import Staged
 from cube_magic.runtime.errors import BackendUnavailable, LimitError

@@ -8,11 +8,11 @@ from typing import Any
 
 from cube_magic.backends.spirv.interface import SpirvShader
 from cube_magic.ir.types import WIDEST_ACCESS
-from cube_magic.runtime.arguments import Arguments
+from cube_magic.runtime.arrays.arguments import Arguments
+from cube_magic.runtime.arrays.staging import Parcel
+from cube_magic.runtime.arrays.views import View
 from cube_magic.runtime.devices.vulkan.arrays import Resident
 from cube_magic.runtime.devices.vulkan.queue import Queue
-from cube_magic.runtime.staging import Parcel
-from cube_magic.runtime.views import View
 
 
 class Staged:

@@ -12,9 +12,10 @@ import numpy as np
 
 from cube_magic import forking
 from cube_magic.ir.types import BF16, SCALAR_OF_DTYPE
-from cube_magic.runtime import devices, dlpack, masks
+from cube_magic.runtime import devices
+from cube_magic.runtime.arrays import dlpack, masks
+from cube_magic.runtime.arrays.views import View, contiguous_strides
 from cube_magic.runtime.errors import ArgumentTypeError
-from cube_magic.runtime.views import View, contiguous_strides
 
 Reader = Callable[[Any], View]
 
@@ -82,9 +83,9 @@ def cupy_stream(gpu: int) -> int:
 def pytorch() -> Any:
     """Our own modules for PyTorch, which import it."""
     with forking.deferred:
-        importlib.import_module("cube_magic.runtime.pytorch.autograd")
-        importlib.import_module("cube_magic.runtime.pytorch.tensors")
-    return sys.modules["cube_magic.runtime.pytorch"]
+        importlib.import_module("cube_magic.runtime.arrays.pytorch.autograd")
+        importlib.import_module("cube_magic.runtime.arrays.pytorch.tensors")
+    return sys.modules["cube_magic.runtime.arrays.pytorch"]
 
 
 def _from_torch(tensor: Any) -> View:

@@ -9,7 +9,7 @@ from cube_magic.runtime.settings import Settings
 from cube_magic.runtime.shapes import Dim3
 
 if TYPE_CHECKING:
-    from cube_magic.runtime.compiled import CompiledKernel
+    from cube_magic.runtime.compile.compiled import CompiledKernel
     from cube_magic.runtime.kernel import Kernel
     from cube_magic.simulator import Report
 

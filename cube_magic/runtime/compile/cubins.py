@@ -8,9 +8,8 @@ import sys
 from cube_magic.backends.cuda import CudaSource, nvrtc, remarks
 from cube_magic.diagnostics import InternalError
 from cube_magic.pipeline import Options
-from cube_magic.runtime import cache, packages
-from cube_magic.runtime.devices import nvidia
 from cube_magic.runtime.errors import BackendUnavailable
+from cube_magic.runtime.system import cache, nvidia, packages
 from cube_magic.targets import Target
 
 _FIGURES = struct.Struct("<3Q")

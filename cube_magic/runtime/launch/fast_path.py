@@ -35,10 +35,10 @@ from cube_magic.ir.types import HALVES, I32, U64, WIDEST_ACCESS, VectorType
 from cube_magic.language.parameters import Comptime
 from cube_magic.language.snapshot import fingerprint
 from cube_magic.language.trees import is_frozen
-from cube_magic.runtime import libraries, masks
-from cube_magic.runtime.arguments import Arguments, half_bits
-from cube_magic.runtime.views import contiguous_strides
-from cube_magic.runtime.watch import Call
+from cube_magic.runtime.arrays import libraries, masks
+from cube_magic.runtime.arrays.arguments import Arguments, half_bits
+from cube_magic.runtime.arrays.views import contiguous_strides
+from cube_magic.runtime.launch.interception import Call
 
 if TYPE_CHECKING:
     from cube_magic.runtime.devices.cuda.program import CudaProgram

@@ -11,8 +11,8 @@ import torch
 from torch.autograd import forward_ad
 
 from cube_magic.ir.types import BF16, SCALAR_OF_DTYPE
+from cube_magic.runtime.arrays.views import View
 from cube_magic.runtime.errors import ArgumentTypeError
-from cube_magic.runtime.views import View
 
 IN_A_CUSTOM_OP = "Launch from inside a `torch.library.custom_op`"
 

@@ -12,19 +12,22 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from cube_magic.analysis.references import written_arrays
 from cube_magic.ir.hopper import tile_maps
 from cube_magic.pipeline import Options, Specialisation, as_written
-from cube_magic.runtime import devices, libraries, routes
-from cube_magic.runtime.arguments import Arguments
-from cube_magic.runtime.binding import bind
-from cube_magic.runtime.compiled import CompiledKernel, options_of
-from cube_magic.runtime.devices import Device, nvidia
+from cube_magic.runtime import devices
+from cube_magic.runtime.arrays import libraries
+from cube_magic.runtime.arrays.arguments import Arguments
+from cube_magic.runtime.arrays.copies import HOST, Mirror, at_risk
+from cube_magic.runtime.arrays.views import View
+from cube_magic.runtime.compile.compiled import CompiledKernel, options_of
+from cube_magic.runtime.devices import Device
 from cube_magic.runtime.devices.vulkan import arrays as vulkan_arrays
 from cube_magic.runtime.errors import ArgumentValueError, FindingsError
-from cube_magic.runtime.mirror import HOST, Mirror, at_risk
+from cube_magic.runtime.launch import fast_path
+from cube_magic.runtime.launch.binding import bind
+from cube_magic.runtime.launch.dispatch import Shortcuts
+from cube_magic.runtime.launch.interception import Call, Launch, watches
 from cube_magic.runtime.references import names_read
 from cube_magic.runtime.shapes import Dim3, check_limits, launch_shape
-from cube_magic.runtime.shortcuts import Shortcuts
-from cube_magic.runtime.views import View
-from cube_magic.runtime.watch import Call, Launch, watches
+from cube_magic.runtime.system import nvidia
 from cube_magic.targets import Target
 
 if TYPE_CHECKING:
@@ -91,7 +94,7 @@ class Launcher:
         route = None
         if learn and request.gpu is not None and request.device.name == "cuda":
             # Before the run, which may make an output require a gradient.
-            route = routes.learn(shape, call, request.arguments, cast("CudaProgram", program))
+            route = fast_path.learn(shape, call, request.arguments, cast("CudaProgram", program))
         request.run(partial(program.run, request.cube_count), compiled.written)
         if route:
             self.shortcuts.add(route)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cube_magic.ir.types import WIDEST_ACCESS
-from cube_magic.runtime.views import View, stretches
+from cube_magic.runtime.arrays.views import View, stretches
 
 Move = Callable[[int, int, int], object]
 """Copies bytes: (to, from, how many)."""

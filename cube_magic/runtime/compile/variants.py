@@ -12,9 +12,9 @@ from cube_magic.diagnostics import Diagnostic
 from cube_magic.language.parameters import Comptime
 from cube_magic.language.snapshot import fingerprint
 from cube_magic.pipeline import Specialisation, compile_kernel
-from cube_magic.runtime.compiled import CompiledKernel
+from cube_magic.runtime.compile.compiled import CompiledKernel
 from cube_magic.runtime.errors import CompileWarning
-from cube_magic.runtime.watch import Launch
+from cube_magic.runtime.launch.interception import Launch
 
 if TYPE_CHECKING:
     from cube_magic.runtime.kernel import Kernel

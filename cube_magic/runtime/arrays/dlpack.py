@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from cube_magic.ir.types import BF16, BOOL
+from cube_magic.runtime.arrays.views import View, contiguous_strides
 from cube_magic.runtime.errors import ArgumentTypeError
-from cube_magic.runtime.views import View, contiguous_strides
 
 HOST_DEVICES = frozenset({1, 3})  # ordinary and pinned memory
 CUDA_DEVICES = frozenset({2, 13})  # device and managed memory

@@ -13,8 +13,8 @@ from cube_magic.ir.hopper import TileMap
 from cube_magic.ir.memory import ArrayParam, Param
 from cube_magic.ir.types import HALVES, Scalar
 from cube_magic.language.parameters import Comptime
+from cube_magic.runtime.arrays.views import View
 from cube_magic.runtime.errors import ArgumentValueError
-from cube_magic.runtime.views import View
 
 Number = bool | int | float
 

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 from cube_magic import printing
-from cube_magic.runtime.arguments import Arguments
+from cube_magic.runtime.arrays.arguments import Arguments
+from cube_magic.runtime.arrays.copies import HOST, Mirror, at_risk
 from cube_magic.runtime.errors import ArgumentValueError
-from cube_magic.runtime.launcher import Launcher
-from cube_magic.runtime.mirror import HOST, Mirror, at_risk
+from cube_magic.runtime.launch.launcher import Launcher
 
 WARM_UP_SECONDS = 0.025
 MEASURED_SECONDS = 0.1

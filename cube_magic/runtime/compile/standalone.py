@@ -14,7 +14,7 @@ from cube_magic.ir.memory import INDEX_LIMIT, ArrayParam, ScalarParam
 from cube_magic.ir.records import FAULT_WORDS, PRINT_LOG_WORDS, sites
 from cube_magic.ir.types import I32, WIDEST_ACCESS
 from cube_magic.language.parameters import Comptime
-from cube_magic.runtime.compiled import CompiledKernel
+from cube_magic.runtime.compile.compiled import CompiledKernel
 from cube_magic.runtime.errors import ArgumentValueError
 
 _LAUNCHER = """

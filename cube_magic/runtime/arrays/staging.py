@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from cube_magic.ir.types import WIDEST_ACCESS
 from cube_magic.runtime import devices
-from cube_magic.runtime.arguments import Arguments
+from cube_magic.runtime.arrays.arguments import Arguments
+from cube_magic.runtime.arrays.copies import HOST, Mirror, bits, bytes_of, is_thin
+from cube_magic.runtime.arrays.views import View
 from cube_magic.runtime.devices.vulkan import arrays as vulkan_arrays
-from cube_magic.runtime.mirror import HOST, Mirror, bits, bytes_of, is_thin
-from cube_magic.runtime.views import View
 
 _OVERLAP_EFFORT = 10_000
 _MERGED_AT_ONCE = 1 << 16

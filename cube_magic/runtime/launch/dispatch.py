@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 from cube_magic.diagnostics import SourceError
 from cube_magic.float_mode import in_default_mode, is_default_mode
+from cube_magic.runtime import dynamo
 from cube_magic.runtime.errors import Refusal
-from cube_magic.runtime.pytorch import dynamo
-from cube_magic.runtime.watch import Call, Launch, watches
+from cube_magic.runtime.launch.interception import Call, Launch, watches
 
 if TYPE_CHECKING:
     from cube_magic.runtime.kernel import Kernel
-    from cube_magic.runtime.routes import Route
+    from cube_magic.runtime.launch.fast_path import Route
 
 MOST_ROUTES = 64
 

@@ -30,10 +30,10 @@ from cube_magic.ir.types import (
 from cube_magic.language.function import CubeFunction
 from cube_magic.language.parameters import ArraySpec, Comptime, Parameter, Spec, Special
 from cube_magic.language.trees import is_atom, parts_of
-from cube_magic.runtime.arguments import Arguments, Number
+from cube_magic.runtime.arrays.arguments import Arguments, Number
+from cube_magic.runtime.arrays.libraries import is_array, view_of
+from cube_magic.runtime.arrays.views import View, stretches
 from cube_magic.runtime.errors import ArgumentTypeError, ArgumentValueError, MissingExamples
-from cube_magic.runtime.libraries import is_array, view_of
-from cube_magic.runtime.views import View, stretches
 
 _CONVERSIONS = {
     "torch": "with `.to(torch.{})`",

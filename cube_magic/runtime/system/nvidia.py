@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from cube_magic.runtime import packages
+from cube_magic.runtime.system import packages
 from cube_magic.targets import DEFAULT_TARGET, TARGETS, Target
 
 NEW_DRIVER = "install a current driver from nvidia.com/drivers, and check it with nvidia-smi"

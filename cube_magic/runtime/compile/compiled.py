@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     from cube_magic.backends.cuda import CudaSource
     from cube_magic.backends.cuda.nvrtc import Binary
     from cube_magic.inspector import Inspection
+    from cube_magic.runtime.compile.variants import Variants
     from cube_magic.runtime.devices import Device, Program
-    from cube_magic.runtime.variants import Variants
 
 
 class CompiledKernel:
@@ -227,7 +227,7 @@ class CompiledKernel:
         >>> "__global__" in Path("double.cu").read_text()
         True
         """
-        from cube_magic.runtime.export import save
+        from cube_magic.runtime.compile.standalone import save
 
         save(self, path)
 
@@ -243,7 +243,7 @@ class CompiledKernel:
     def binary(self, target: Target, source: CudaSource | None = None) -> Binary:
         """`source` saves generating the code again."""
         from cube_magic.backends.cuda.remarks import warnings_in
-        from cube_magic.runtime.cubins import build
+        from cube_magic.runtime.compile.cubins import build
 
         if target not in self._binaries:
             source = source or self.cuda(target)

@@ -1,0 +1,1 @@
+"""A kernel's compiled variants, and what is built from them."""

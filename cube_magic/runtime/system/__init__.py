@@ -1,0 +1,1 @@
+"""What this machine has: the disk cache, the installed packages and NVIDIA's driver."""
