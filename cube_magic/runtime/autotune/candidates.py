@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cached_property
+from typing import TypeVar
 
 from cube_magic.diagnostics import CompileError, KernelFault
 from cube_magic.ir import ops
@@ -16,6 +16,8 @@ from cube_magic.runtime.autotune.agreement import epsilon_of
 from cube_magic.runtime.autotune.roles import Roles, roles_of
 from cube_magic.runtime.autotune.space import Configured
 from cube_magic.runtime.errors import ArgumentValueError, LimitError
+
+R = TypeVar("R")
 
 _DEMANDS = (Fault.VIEW, Fault.ASSERTION)
 """The checks by which a configuration says what it needs of the arrays. Any other fault is a bug."""
@@ -67,14 +69,14 @@ class Candidate:
         checks = (op for op in self.compiled.kernel.walk() if op.kind is ops.CHECK and op.span == span)
         return any(check.attr.fault in _DEMANDS for check in checks)
 
-    @contextmanager
-    def on_trial(self) -> Iterator[None]:
-        """Around a run on copies. A device may yet refuse it, and so may its own checks."""
+    def on_trial(self, run: Callable[[Candidate], R]) -> R:
+        """For a run on copies. A device may yet refuse it, and so may its own checks."""
+        # Not a `contextmanager`: since Python 3.12, an error through one keeps its frames in a cycle.
         size = self.compiled.layout.size
         if gpu := devices.as_gpu(self.request.device):
             gpu.synchronize()  # an earlier launch's fault is not this one's
         try:
-            yield
+            return run(self)
         except (CompileError, LimitError) as error:
             raise Unsuitable(getattr(error, "message", str(error)), size, error) from None
         except KernelFault as fault:

@@ -40,10 +40,9 @@ def search(space: Space, launches: Sequence[Configured], quiet: bool) -> tuple[C
     referee = Referee(candidates, space.may_differ) if len(candidates) > 1 else None
     for candidate in shown(candidates, "tuning"):
         try:
-            with candidate.on_trial():
-                if referee:
-                    referee.admit(candidate)
-                timed.append((candidate, candidate.launch.benchmark()))
+            if referee:
+                candidate.on_trial(referee.admit)
+            timed.append((candidate, candidate.on_trial(lambda tried: tried.launch.benchmark())))
         except Unsuitable as why:
             drop(candidate.launch, why)
     if not timed:
@@ -74,8 +73,7 @@ def still_serves(space: Space, winner: Candidate, launches: Sequence[Configured]
     referee = Referee([winner, *rivals], space.may_differ)
     for candidate in (winner, *rivals):
         try:
-            with candidate.on_trial():
-                referee.admit(candidate)
+            candidate.on_trial(referee.admit)
         except Unsuitable:
             if candidate is winner:
                 return False
