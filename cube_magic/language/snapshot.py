@@ -26,16 +26,32 @@ MISSING: Any = object()
 _EXACT = (int, bool, str, bytes, type(None), range, VectorType)
 
 
-def contents(value: Any) -> list[Any]:
-    """All that an object holds directly, as the garbage collector sees it, and the numbers that it does not see."""
-    if isinstance(value, type | ModuleType):
-        return [*vars(value), *vars(value).values()]
+_PYTHONS_OWN_NOTES = frozenset(
+    {"__annotations__", "__annotations_cache__", "__slotnames__", "__warningregistry__"}
+)
+"""Python adds these to a class or a module when it first needs them."""
+
+Names = frozenset[str] | None
+
+
+def contents(value: Any, names: Names = None) -> list[Any]:
+    """All that an object holds directly, as the garbage collector sees it, and the numbers that it does not see.
+
+    With `names`, only those of its attributes, and the special ones.
+    """
+    if names is not None or isinstance(value, type | ModuleType):
+        attributes = vars(value)
+        wanted = [x for x in attributes if names is None or x in names or x.endswith("__")]
+        wanted = [x for x in wanted if x not in _PYTHONS_OWN_NOTES]
+        return [type(value), *wanted, *map(attributes.get, wanted)]
     # First, since asking for the dict changes how Python keeps the attributes.
     attributes = getattr(value, "__dict__", {})
     if isinstance(value, dict):
         held = [*value, *dict.values(value)]  # The collector passes over keys that are strings.
     elif isinstance(value, np.ndarray):
-        held = [value.dtype, value.shape, *(value.flat if value.dtype.hasobject else [value.tobytes()])]
+        plain, mask = np.asarray(value), np.asarray(attributes.get("_mask", False))
+        held = [plain.dtype, plain.shape, mask.tobytes()]
+        held += plain.flat if plain.dtype.hasobject else [plain.tobytes()]
     elif isinstance(value, array | bytearray | memoryview):
         held = [bytes(value)]
     else:
@@ -49,7 +65,7 @@ class Snapshot:
     def __init__(self) -> None:
         self._items: dict[Hashable, tuple[object, Any, Hashable, object]] = {}
         self._attributes: dict[Hashable, tuple[object, str, object]] = {}
-        self._contents: dict[Hashable, tuple[object, list[Any]]] = {}
+        self._contents: dict[Hashable, tuple[object, Names, list[Any]]] = {}
 
     def item(self, owner: dict[Any, Any] | type, key: Hashable) -> Any:
         """Of a dict, or of a class's own namespace. It may be MISSING."""
@@ -63,9 +79,9 @@ class Snapshot:
         self._attributes.setdefault((id(owner), name), (owner, name, value))
         return value
 
-    def contents(self, owner: object) -> list[Any]:
-        held = contents(owner)
-        self._contents.setdefault(id(owner), (owner, held))
+    def contents(self, owner: object, names: Names = None) -> list[Any]:
+        held = contents(owner, names)
+        self._contents.setdefault(id(owner), (owner, names, held))
         return held
 
     def hold(self) -> bool:
@@ -85,26 +101,31 @@ class Snapshot:
         for owner, name, value in self._attributes.values():
             if not _same(getattr(owner, name, MISSING), value):
                 yield owner
-        yield from (owner for owner, held in self._contents.values() if not _same_contents(owner, held))
+        yield from (entry[0] for entry in self._contents.values() if not _same_contents(*entry))
 
     def owners(self) -> Iterator[object]:
-        return (entry[0] for entries in self._tables() for entry in entries.values())
+        tables = self._items.values(), self._attributes.values(), self._contents.values()
+        return (entry[0] for table in tables for entry in table)
 
     def update(self, newer: Snapshot, wanted: Callable[[object], bool]) -> None:
         """Takes over what `newer` knows of the objects that are wanted."""
-        for ours, theirs in zip(self._tables(), newer._tables()):
-            ours.update({key: entry for key, entry in theirs.items() if wanted(entry[0])})
-
-    def _tables(self) -> tuple[dict[Hashable, Any], ...]:
-        return self._items, self._attributes, self._contents
+        self._items.update({key: entry for key, entry in newer._items.items() if wanted(entry[0])})
+        self._attributes.update({key: entry for key, entry in newer._attributes.items() if wanted(entry[0])})
+        for key, (owner, names, held) in newer._contents.items():
+            if names is not None and key in self._contents:
+                earlier = self._contents[key][1]
+                names = None if earlier is None else names | earlier
+                held = contents(owner, names)
+            if wanted(owner):
+                self._contents[key] = owner, names, held
 
 
 def _same(a: object, b: object) -> bool:
     return a is b or fingerprint(a) == fingerprint(b)
 
 
-def _same_contents(owner: object, held: list[Any]) -> bool:
-    now = contents(owner)
+def _same_contents(owner: object, names: Names, held: list[Any]) -> bool:
+    now = contents(owner, names)
     return len(now) == len(held) and (all(map(is_, now, held)) or all(map(_same, now, held)))
 
 
@@ -119,7 +140,7 @@ def fingerprint(value: Any, within: tuple[int, ...] = ()) -> Hashable:
         return kind, value
     if kind is float:
         return kind, struct.pack("d", value)
-    if isinstance(value, np.generic | np.ndarray):
+    if kind is np.ndarray or isinstance(value, np.generic):
         return value.dtype, value.shape, value.tobytes()
     if id(value) in within or isinstance(value, CodeType):
         return _Identity(value)
@@ -133,13 +154,20 @@ def fingerprint(value: Any, within: tuple[int, ...] = ()) -> Hashable:
         return by_parts([layout, *node.parts(value)] if has_keys else node.parts(value))
     if kind in (set, frozenset):
         return by_parts(value)
-    # What hashes by identity may still overload `==`, as a tensor does.
-    if not isinstance(value, Hashable) or hash(value) in (id(value), object.__hash__(value)):
+    if not _hashes_by_value(value):
         return _Identity(value)
     # Its `==` may pass over an attribute that a kernel reads.
     slots = [getattr(value, name, None) for name in getattr(kind, "__slots__", ())]
     attributes = [] if isinstance(value, Enum) else [*getattr(value, "__dict__", {}).items(), *slots]
     return kind, value, by_parts(attributes) if attributes else (kind, value, None)
+
+
+def _hashes_by_value(value: object) -> bool:
+    """What hashes by identity may still overload `==`, as a tensor does."""
+    try:
+        return hash(value) not in (id(value), object.__hash__(value))
+    except TypeError:
+        return False
 
 
 class _Identity:

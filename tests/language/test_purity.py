@@ -1,5 +1,7 @@
 """What Python is handed at compile time must be pure. The kernel depends on what it can read, and on no more."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,7 @@ from tests.language.kernels import error_of, kernel_of
 from tests.support import load
 
 HEAD = "import collections, contextvars, dataclasses, functools, itertools, logging, types, typing\n"
+HEAD += "import argparse, copy, datetime, enum, operator, os, pathlib\n"
 HEAD += "def two(self): return 2\ndef no(self): return False\n"
 SETTINGS = """
 class Settings:
@@ -16,6 +19,18 @@ class Settings:
     def save(self): open("settings", "w")
 cfg = Settings()
 """
+SETTINGS += "def tile(c): return c.k\n"
+OPTIONS = """
+@dataclasses.dataclass
+class Options:
+    k: int = 1
+    path: pathlib.Path = pathlib.Path("runs")
+    rng: object = np.random.default_rng()
+cfg = Options()
+def tile(c): return c.k
+"""
+ARGUMENTS = "cfg = argparse.Namespace(k=1, step=0, path=pathlib.Path('runs'))\ndef tile(c): return c.k\n"
+OWN_K = "K = 1\nclass C:\n  def sum(self, **_): return K\n  k = property(sum)\nc = C()\n"
 RECORD = "@dataclasses.dataclass(frozen=True)\nclass R:\n  v: int\n  "
 
 
@@ -61,6 +76,33 @@ def launcher(before, value):
         ("K = 1\n" + RECORD + "def __post_init__(self): object.__setattr__(self, 'v', K)", "R(n).v", "K = 2"),
         (RECORD + "k = property(lambda self: self.v)", "R(n).k", "R.k = property(two)"),
         (RECORD + "pass", "1 + (not R(n))", "R.__bool__ = no"),
+        ("D = {'a': np.ones(2, int)}", "D['a'][n]", "D['a'][1] = 2"),
+        ("def h(i, w=np.ones(2, int)): return w[i]", "h(n)", "h.__defaults__[0][1] = 2"),
+        ("D = {'a': np.ma.array([1, 1], mask=[0, 1])}", "int(D['a'].sum())", "D['a'].mask[1] = False"),
+        ("D = {'a': 1}\nget = D.get", "get('a')", "D['a'] = 2"),
+        (OPTIONS + "h = lambda: tile(cfg)", "h()", "cfg.k = 2"),
+        ("c = dataclasses.make_dataclass('C', ['k'])(1)", "dataclasses.astuple(c)[0]", "c.k = 2"),
+        (ARGUMENTS + "h = lambda: tile(cfg)", "h()", "cfg.k = 2"),
+        (SETTINGS + "h = lambda: tile(cfg)", "h()", "cfg.k = 2"),
+        (SETTINGS, "copy.copy(cfg).k", "cfg.k = 2"),
+        (SETTINGS + "NAME = 'k'\nh = lambda: vars(cfg)[NAME]", "h()", "cfg.k = 2"),
+        ("class C: k = 1\nc = C()\ndef h():\n  match c:\n    case C(k=v): return v", "h()", "c.k = 2"),
+        ("class C: __eq__ = lambda a, b: vars(a) == vars(b)\na, b = C(), C()", "2 - (a == b)", "a.k = 0"),
+        ("class C: k = 1\nc = C()\nh = lambda: [c][0].k", "h()", "c.k = 2"),
+        ("class C: k = 1\nclass D(C): pass\nh = lambda: D.k", "h()", "D.k = 2"),
+        (OWN_K, "np.sum(c)", "K = 2"),
+        (OWN_K + "h = lambda end: getattr(c, 's' + end)()", "h('um')", "K = 2"),
+        (OWN_K + "h = operator.attrgetter('k')", "h(c)", "K = 2"),
+        (OWN_K + "h = lambda: int('{0.k}'.format(c))", "h()", "K = 2"),
+        (OWN_K + "C.part = property(lambda self: types.SimpleNamespace(k=K))", "c.part.k", "K = 2"),
+        (OWN_K + "C.__init__ = lambda s: setattr(s, 'j', K)\nh = lambda: type(c)().j", "h()", "K = 2"),
+        (
+            "K = 1\nclass M(type): k = property(lambda _: K)\nC = M('C', (), {})\nh = lambda: C.k",
+            "h()",
+            "K = 2",
+        ),
+        ("K = 1\nh = functools.singledispatch(no)\nh.register(int, lambda v: K)", "h(0)", "K = 2"),
+        ("K = 1\nh = np.frompyfunc(lambda v: K, 1, 1)", "h(0)", "K = 2"),
         ("def h(v, w=[1]): return v * w[0]", "h(n)", "h.__defaults__[0][0] = 2"),
     ],
 )
@@ -81,6 +123,16 @@ def test_the_next_launch_sees_the_change(before, value, change):
         (SETTINGS, "cfg.indirect()", "cfg.losses.append(1); cfg.step = 1"),
         (SETTINGS + "def h(c): return c.k", "h(cfg)", "cfg.losses.append(1)"),
         (SETTINGS + "@cube\ndef h(c, v): return c.k * v", "h(cfg, n)", "cfg.losses.append(1)"),
+        (SETTINGS + "h = lambda: int(np.ceil(tile(cfg)))", "h()", "cfg.losses.append(1); cfg.step = 1"),
+        (SETTINGS, "tile(c=cfg)", "cfg.losses.append(1)"),
+        (SETTINGS, "getattr(cfg, 'k', 5) * hasattr(cfg, 'k')", "cfg.losses.append(1)"),
+        (SETTINGS, "isinstance(cfg, Settings) * (type(cfg) is Settings) if cfg else 0", "cfg.step = 1"),
+        (SETTINGS + "Settings.one = classmethod(lambda cls: 1)", "cfg.one()", "cfg.losses.append(1)"),
+        (ARGUMENTS, "tile(cfg)", "cfg.step += 1"),
+        (ARGUMENTS + "h = lambda: len(os.path.basename(cfg.path.stem)) - 3", "h()", "cfg.step += 1"),
+        ("A = np.zeros(1)\nh = lambda: A.shape[0]", "h()", "A[0] = 5"),
+        ("h = lambda: datetime.timedelta(1).days", "h()", ""),
+        ("E = enum.StrEnum('E', 'a')", "int(E.a.startswith('a'))", ""),
         ("K = 1000", "K - 999", "K = int('1000')"),
         ("@functools.cache\ndef h(v): return v", "h(1)", "h(5)"),
         ("memo = {}\ndef h(v): return memo.setdefault(v, v)", "h(1) * h(2) - 1", ""),
@@ -124,11 +176,46 @@ def test_what_was_not_read_does_not_compile_again(before, value, change):
             "thread",
         ),
         (SETTINGS + "h = lambda: [cfg][0].rng.random()", "out[0] = h()", "numpy.random"),
+        ("def h(): return datetime.datetime.now().second", "out[0] = h()", "`datetime.now`"),
+        (ARGUMENTS, "out[0] = cfg.path.exists()", "`pathlib.exists`"),
+        ("def h():\n  import numpy\n  return numpy.random.rand()", "out[0] = h()", "numpy.random"),
+        ("class C: k = property(lambda _: [np.random.rand()])\nc = C()", "out[0] = c.k[0]", "numpy.random"),
+        ("D = {'a': np.ma.array([1, 2], mask=[0, 1])}", "out[0] = D['a'][n]", "MaskedConstant"),
         ("def h(): return globals()['K']\nK = 1", "out[0] = h()", "`globals`"),
     ],
 )
 def test_what_is_not_pure_is_refused(before, body, says):
     assert says in str(error_of(body, HEAD + before))
+
+
+def test_an_unhashable_part_of_a_hashable_global():
+    launch = launcher(
+        "class C:\n  def __init__(self, k): self.k = k\n  __hash__ = lambda _: hash([])\nc = C(1)", "c.k"
+    )
+    assert [launch()[0], launch("c = C(2)")[0]] == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "reads",
+    [
+        "from .settings import K; return K",
+        "from . import settings; return settings.K",
+        "from tiles.settings import K; return K",
+        "import tiles.settings; return tiles.settings.K",
+    ],
+)
+def test_a_helper_that_imports_a_module_of_its_package(reads, tmp_path, monkeypatch):
+    (package := tmp_path / "tiles").mkdir()
+    (package / "__init__.py").write_text(f"def size(): {reads}")
+    (package / "settings.py").write_text("K = 1")
+    monkeypatch.syspath_prepend(tmp_path)
+    try:
+        launch = launcher("import tiles", "tiles.size()")
+        first, compiled = launch()
+        assert first == 1 and launch() == (1, compiled)
+        assert launch("tiles.settings.K = 2")[0] == 2
+    finally:
+        del sys.modules["tiles"], sys.modules["tiles.settings"]
 
 
 def test_a_helper_that_needs_the_device_changes_a_list_once():

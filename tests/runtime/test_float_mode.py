@@ -28,7 +28,7 @@ SOURCE = """
             out[3, 0], out[3, 1], out[3, 2] = tiny, third, 1e-40
             out[3, 3], out[3, 4], out[3, 5] = f32(2e-38) * f32(0.25), f32(1) / f32(3), f32(-1) / f32(3)
             out[3, 6], out[3, 7] = exp(-x[2] * 31), log(x[2])
-            wide[0], wide[1], wide[2] = 1e-155 * 1e-155, 1 / 10, exp(f64(x[2]))
+            wide[0], wide[1], wide[2] = 1e-155 * 1e-155 + 1e-310, 1 / 10, exp(f64(x[2]))
 """
 
 

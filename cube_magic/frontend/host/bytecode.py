@@ -33,14 +33,24 @@ def uses_in(code: CodeType) -> tuple[Use, ...]:
 def words_in(code: CodeType) -> frozenset[str]:
     """The names of all the attributes that it may ask for."""
     words = {*code.co_names, *(constant for constant in code.co_consts if isinstance(constant, str))}
+    if any(step.opname == "MATCH_CLASS" for step in _instructions(code)):
+        words.add("__match_args__")
     return frozenset(words.union(*map(words_in, codes_in(code))))
 
 
+@lru_cache(maxsize=16)
+def _instructions(code: CodeType) -> list[dis.Instruction]:
+    return [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+
+
 def _own_uses(code: CodeType) -> Iterator[Use]:
-    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    steps = _instructions(code)
     for at, step in enumerate(steps):
         if step.opname == "IMPORT_NAME":
-            yield Use("import", step.argval)
+            level, names = (argument.argval for argument in steps[at - 2 : at])
+            yield Use("import", "." * level + step.argval)
+            if not names:  # `import a.b` gives `a`.
+                yield Use("import", step.argval.partition(".")[0])
         elif step.opname.endswith("_GLOBAL") or step.opname == "LOAD_NAME":
             if step.argval.isidentifier():  # pytest's rewritten `assert` has names such as `@pytest_ar`.
                 yield Use("global", step.argval, _path(steps, at))

@@ -81,8 +81,9 @@ def call_python(t: Tracer, function: Any, args: Sequence[Any], kwargs: Mapping[s
                 "but it would run only once, at compile time",
                 "Do it on the host, and pass the result. For a counter on the device, use `atomic_add`.",
             )
-    if reach.caches:
+    if reach.has_grown():
         reach = _reach_of(t, function, args, kwargs)
+    t.objects.depend_on(reach.snapshot)
     if changed or not is_atom(result):
         for value in _made_by(reach, [result, *(part for owner in changed for part in contents(owner))]):
             t.own(value)
@@ -102,7 +103,7 @@ def _reach_of(t: Tracer, function: Any, args: Sequence[Any], kwargs: Mapping[str
     roots = (*callee, *args, *kwargs, *kwargs.values())
     key = tuple(x if isinstance(x, str) else None if is_atom(x) else id(x) for x in roots)
     _, reach = t.objects.reached.get(key, (None, None))
-    if reach is None or not reach.is_current():
+    if reach is None or not reach.snapshot.hold() or reach.has_grown():
         reach = Reach(function, args, kwargs)
         t.step(len(reach.opened) // ITEMS_IN_A_STEP)
         if reach.impure:
@@ -112,7 +113,6 @@ def _reach_of(t: Tracer, function: Any, args: Sequence[Any], kwargs: Mapping[str
                 "Compute it on the host, and pass it as an argument or keep it in a global. "
                 "For random numbers, hash ABSOLUTE_POS with a seed.",
             )
-        t.objects.reads.update(reach.snapshot, lambda owner: not t.objects.made_at(owner))
         t.objects.reached[key] = roots, reach
     assert isinstance(reach, Reach)
     return reach

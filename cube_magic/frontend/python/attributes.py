@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from cube_magic.frontend.host.evaluation import by_python, from_outside, in_python
+from cube_magic.frontend.host.lookup import class_member
 from cube_magic.frontend.host.origins import from_library, is_ours, is_users_class
-from cube_magic.frontend.host.reach import class_member
 from cube_magic.frontend.memory.access import fetch
 from cube_magic.frontend.numbers.promotion import alone
 from cube_magic.frontend.python.calls import call
@@ -24,7 +24,7 @@ from cube_magic.frontend.trace.values import Method, Number, RunTime, describe, 
 from cube_magic.frontend.trace.variables import outer_value
 from cube_magic.ir.types import Scalar
 from cube_magic.language.function import CubeFunction
-from cube_magic.language.snapshot import MISSING
+from cube_magic.language.snapshot import MISSING, fingerprint
 from cube_magic.language.trees import is_atom
 
 _OF_NUMPYS_DTYPES = ("kind", "itemsize", "type", "char")
@@ -55,13 +55,17 @@ def locate_attribute(t: Tracer, owner: Any, name: str) -> Any:
         return value
     if t.objects.made_at(owner):
         return value
+    again = in_python(t, getattr, owner, name)
+    if again is not value and fingerprint(again) != fingerprint(value):
+        if isinstance(value, int | float):
+            raise t.error(
+                f"`{t.span.text}` gives another number each time, but it would be read only once, at compile time",
+                "Read it on the host, and pass it as an argument.",
+            )
+        # It is made anew each time, so the kernel depends on what it is made from.
+        return by_python(t, getattr, owner, name)
     # Each launch asks for it again, so a property may read whatever it likes.
-    again = t.objects.reads.attribute(owner, name)
-    if isinstance(value, int | float) and again is not value and again != value == value:
-        raise t.error(
-            f"`{t.span.text}` gives another number each time, but it would be read only once, at compile time",
-            "Read it on the host, and pass it as an argument.",
-        )
+    value = t.objects.reads.attribute(owner, name)
     return value if isinstance(value, MethodType) else from_outside(t, value, t.span.text)
 
 

@@ -25,7 +25,7 @@ def refuse_if_dropped(t: Tracer, node: ast.expr, callee: Any, value: Any, emitte
     """`node` is a whole statement. A helper, or whatever writes or prints, may be called for its effect alone."""
     if isinstance(value, Intrinsic | Method):
         raise t.error(f"this does nothing, since it is not called: write {t.span.text}()")
-    if value is None or (isinstance(callee, Intrinsic) and callee.name.startswith("atomic_")):
+    if value is None or (isinstance(callee, Intrinsic) and callee.__name__.startswith("atomic_")):
         return
     if isinstance(node, ast.BinOp | ast.UnaryOp | ast.Compare):
         message = "this result is lost: to change a variable or an element, write `=` or `+=`"

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from types import BuiltinMethodType
 from typing import Any, TypeVar
+
+import numpy as np
 
 from cube_magic.language.snapshot import Snapshot
 from cube_magic.language.trees import is_atom, is_mutable, layout_of, parts_of
@@ -19,10 +22,16 @@ class Objects:
         """Everything outside its own text that the kernel is made from."""
         self.reached: dict[Hashable, Any] = {}
         """What Python can reach from each call that it has been given."""
+        self._merged: set[Snapshot] = set()
         self._made: dict[int, tuple[object, int]] = {}
         self._joined: dict[int, object] = {}
         self._unread: dict[int, object] = {}
         self._read: dict[int, object] = {}
+
+    def depend_on(self, snapshot: Snapshot) -> None:
+        if snapshot not in self._merged:
+            self._merged.add(snapshot)
+            self.reads.update(snapshot, lambda owner: not self.made_at(owner))
 
     def note_made(self, value: object, moment: int) -> None:
         if not is_atom(value) and not self.is_outside(value):
@@ -43,6 +52,8 @@ class Objects:
         """It was there before the kernel. So far nothing has been read of it."""
         if not is_atom(value) and not self.is_outside(value) and not self.made_at(value):
             self._unread[id(value)] = value
+            if isinstance(value, BuiltinMethodType) and isinstance(value.__self__, list | dict):
+                self.note_outside(value.__self__)
 
     def is_outside(self, value: object) -> bool:
         return id(value) in self._unread or id(value) in self._read
@@ -58,7 +69,7 @@ class Objects:
             if self._unread.pop(id(value), None) is None:
                 continue
             self._read[id(value)] = value
-            if isinstance(value, list | dict | set):
+            if isinstance(value, list | dict | set | np.ndarray):
                 self.reads.contents(value)
             elif is_mutable(value) or layout_of(value) is None:
                 continue

@@ -108,7 +108,7 @@ class Tracer(Emitter):
             self.span = outer
 
     def on_device(self, value: Any) -> Any:
-        return position(self, value.name) if type(value) is Position else value
+        return position(self, value.__name__) if type(value) is Position else value
 
     def execute(self, statements: Iterable[ast.stmt]) -> None:
         for statement in statements:
