@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import gc
-import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from cube_magic import forking
 from cube_magic.allocator.allocation import Allocation, allocate
+from cube_magic.backends import SIMULATOR, Backend
 from cube_magic.diagnostics import CompileError, Diagnostic
 from cube_magic.float_mode import in_default_mode
 from cube_magic.frontend import translate
@@ -21,6 +21,7 @@ from cube_magic.ir.rewrite import expand
 from cube_magic.ir.types import I32, Scalar
 from cube_magic.ir.verifier import verify
 from cube_magic.language.function import CubeFunction
+from cube_magic.language.names import names_read
 from cube_magic.language.parameters import Comptime
 from cube_magic.language.snapshot import Snapshot
 from cube_magic.lint import lint, refuse_unawaited_copies
@@ -50,15 +51,12 @@ class Specialisation:
 
     arguments: tuple[Param | Comptime, ...]
     """One for each parameter, in order."""
-    cube_dim: tuple[int, int, int]
+    cube_dim: tuple[int, int, int] | None
+    """None leaves it to the compiler."""
     index_type: Scalar = I32
     target: Target = DEFAULT_TARGET
     options: Options = field(default_factory=Options)
-    plane_dim: int = 32
-
-    @property
-    def units(self) -> int:
-        return math.prod(self.cube_dim)
+    backend: Backend = SIMULATOR
 
     def with_every_check(self) -> Specialisation:
         return replace(self, options=replace(self.options, checks_everything=True))
@@ -70,10 +68,21 @@ class Compiled:
 
     function: CubeFunction
     specialisation: Specialisation
+    """As it was asked for."""
     kernel: Kernel
+    """Not lowered, so the simulator and any back end with planes of its size can take it."""
     allocation: Allocation
     warnings: tuple[Diagnostic, ...]
     dependencies: Snapshot
+
+    @property
+    def cube_dim(self) -> tuple[int, int, int]:
+        """The one that was asked for, or else chosen."""
+        return self.kernel.cube_dim
+
+    def lowered(self, backend: Backend | None = None) -> Kernel:
+        """A copy that the back end can print: by default, the one that it was compiled for."""
+        return lower(self.kernel.copy(), backend or self.specialisation.backend)
 
     @property
     def barriers(self) -> int:
@@ -130,6 +139,21 @@ def compile_kernel(
 
 @forking.deferred
 @in_default_mode
+@_collector_paused()
+def lower(kernel: Kernel, backend: Backend, observe: Observer | None = None) -> Kernel:
+    """The last stages, in place. They wait until a device needs code, which advice and a cache hit never do."""
+    for lowering in backend.lowerings:
+        _run(lowering, kernel, observe or _look_away)
+    return kernel
+
+
+def choose_cube_dim(function: CubeFunction) -> tuple[int, int, int]:
+    reads_rows = names_read(function.function) & {"UNIT_POS_Y", "CUBE_POS_Y", "ABSOLUTE_POS_Y"}
+    return (16, 16, 1) if reads_rows else (256, 1, 1)
+
+
+@forking.deferred
+@in_default_mode
 def as_written(function: CubeFunction, specialisation: Specialisation) -> Kernel:
     """The kernel for the checking simulator: not optimized, not allocated, and with every access checked.
 
@@ -145,8 +169,8 @@ def _translate(
     kernel, warnings, dependencies = translate(
         function,
         spec.arguments,
-        cube_dim=spec.cube_dim,
-        plane_dim=spec.plane_dim,
+        cube_dim=spec.cube_dim or choose_cube_dim(function),
+        plane_dim=spec.backend.plane_dim,
         index_type=spec.index_type,
         checks="all" if spec.options.checks_everything else "default" if spec.options.checked else "none",
     )

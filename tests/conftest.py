@@ -70,7 +70,7 @@ def backend(request, monkeypatch):
 
 @pytest.fixture
 def plane_dim(backend):
-    return devices.named(backend).plane_dim
+    return devices.named(backend).backend.plane_dim
 
 
 @pytest.fixture(scope="session")

@@ -121,7 +121,7 @@ def _buffers(compiled: Compiled) -> Counter[object]:
 def _advice(compiled: Compiled, changes: Changes, saves: int, registers: int | None) -> Advice:
     spec, size = compiled.specialisation, compiled.allocation.layout.size
     before, after = (
-        occupancy(spec.target, spec.units, arena, registers, compiled.barriers)
+        occupancy(spec.target, compiled.kernel.units, arena, registers, compiled.barriers)
         for arena in (size, size - saves)
     )
     changes = tuple(sorted(changes, key=lambda change: change.span.outermost.line))

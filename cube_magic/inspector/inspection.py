@@ -145,7 +145,7 @@ class Inspection:
         return Headline(
             self.compiled.kernel.name,
             spec.target,
-            spec.cube_dim,
+            self.compiled.cube_dim,
             layout.size,
             layout.unshared_size,
             tuple(f"{a.name}={words.value(a.value)}" for a in spec.arguments if isinstance(a, Comptime)),

@@ -144,7 +144,7 @@ def attention(q: Any, k: Any, v: Any, causal: bool = False) -> Any:
     if _has_tensor_cores(to, queries.type) and depth > 0 and max(depth, width) <= DEEPEST_ON_TENSOR_CORES:
         out = _attention_on_tensor_cores(to, stacks, scale, bool(causal))
     else:
-        out, units = queries.new((heads, count, width)), min(32, to.device.plane_dim)
+        out, units = queries.new((heads, count, width)), min(32, to.device.backend.plane_dim)
         arrays = [stack.array for stack in stacks]
         attention_by_rows[heads * count, units](*arrays, out, scale, bool(causal), cdiv(width, units))
     return queries.like(out.reshape(shape))

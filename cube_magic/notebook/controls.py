@@ -40,8 +40,8 @@ class Controls:
 
         spec = subject.compiled.specialisation
         self.parameters = {name: _control(name, value) for name, value in subject.comptime.items()}
-        sizes = [(words.shape(size), size) for size in cube_sizes(spec.cube_dim)]
-        self.cube_dim = widgets.Dropdown(description="Units", options=sizes, value=spec.cube_dim)
+        sizes = [(words.shape(size), size) for size in cube_sizes(subject.cube_dim)]
+        self.cube_dim = widgets.Dropdown(description="Units", options=sizes, value=subject.cube_dim)
         self._targets = {**TARGETS, spec.target.name: spec.target}
         self.arch = widgets.Dropdown(description="GPU", options=list(self._targets), value=spec.target.name)
         self.reuse = widgets.Checkbox(description="Reuse", value=spec.options.reuse, indent=False)

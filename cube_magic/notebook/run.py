@@ -9,16 +9,16 @@ from types import FunctionType
 
 from cube_magic.diagnostics import CompileError
 from cube_magic.inspector import Inspection, words
+from cube_magic.language.names import names_read
 from cube_magic.language.source import name_origin
 from cube_magic.notebook.export import Cell, export
 from cube_magic.notebook.flags import Flags
 from cube_magic.notebook.functions import CellCode
 from cube_magic.notebook.subject import Subject
+from cube_magic.pipeline import choose_cube_dim
 from cube_magic.runtime.errors import FindingsError, MissingExamples
 from cube_magic.runtime.kernel import Kernel
 from cube_magic.runtime.launch.interception import Call, Watch
-from cube_magic.runtime.launch.launcher import guessed_cube_dim
-from cube_magic.runtime.references import names_read
 
 _OTHER_SIZES = (32, 1024, 1, (8, 8), (32, 32))
 """Tried after an error, to tell whether it hangs on the size that was guessed."""
@@ -121,7 +121,7 @@ def _preview(kernel: Kernel) -> Iterator[Subject | str]:
 
 
 def _guess(kernel: Kernel) -> str:
-    return f"{words.units(guessed_cube_dim(kernel))}, which is a guess (launch it, or give `--cube-dim`)"
+    return f"{words.units(choose_cube_dim(kernel))}, which is a guess (launch it, or give `--cube-dim`)"
 
 
 def _hangs_on_guess(kernel: Kernel, error: CompileError) -> bool:

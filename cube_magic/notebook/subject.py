@@ -46,7 +46,7 @@ class Subject:
 
     @property
     def cube_dim(self) -> Dim3:
-        return self.compiled.specialisation.cube_dim
+        return self.compiled.kernel.cube_dim
 
     def inspection(self) -> Inspection:
         shown = self.compiled.inspect()

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from cube_magic import KernelFault, pipeline
 from cube_magic.analysis.ranges import Ranges
 from cube_magic.analysis.ranges.intervals import WHOLE
+from cube_magic.backends import Backend
 from cube_magic.ir import ops
 from cube_magic.ir.attributes import Check, Fault
 from cube_magic.ir.builder import Builder
@@ -47,7 +48,9 @@ def stages(program, *wanted, index_type=I32, plane_dim=32):
     function = load(program.source).kernel
     params = bind(function, (), program.arguments()).params
     params = tuple(replace(param, type=index_type) if param.name == "n" else param for param in params)
-    specialisation = pipeline.Specialisation(params, program.cube_dim, index_type, plane_dim=plane_dim)
+    specialisation = pipeline.Specialisation(
+        params, program.cube_dim, index_type, backend=Backend("sim", plane_dim)
+    )
     copies = {}
 
     def keep(stage, kernel):

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from cube_magic.backends.spirv import generate
+from cube_magic.backends.spirv import backend_of, generate
 from cube_magic.backends.spirv.adapter import Adapter
 
 
@@ -15,7 +15,7 @@ def pretend(vulkan, monkeypatch):
 
     def change(**facts):
         monkeypatch.setattr(vulkan, "adapter", replace(vulkan.adapter, **facts))
-        monkeypatch.setattr(vulkan, "plane_dim", vulkan.adapter.plane_dim or 1)
+        monkeypatch.setattr(vulkan, "backend", backend_of(vulkan.adapter))
 
     return change
 

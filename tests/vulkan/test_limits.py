@@ -149,7 +149,7 @@ def test_loops_end_in_a_cube_that_does_not_fill_its_last_plane(pretend):
 
 
 def test_subgroups_narrower_than_the_plane_are_noticed(vulkan, pretend):
-    if vulkan.plane_dim == 32:
+    if vulkan.backend.plane_dim == 32:
         pytest.skip("no plane is wider than this adapter's")
     pretend(plane_dim=32)
     with pytest.raises(UnsupportedError, match="planes of 32"):

@@ -80,10 +80,10 @@ def test_a_barrier_after_a_return_is_in_no_branch(disassemble):
 
 @pytest.mark.parametrize("seed", range(100, 104))
 def test_planes_that_are_narrower_than_the_subgroup(vulkan, pretend, seed):
-    pretend(plane_dim=vulkan.plane_dim // 2)
+    pretend(plane_dim=vulkan.backend.plane_dim // 2)
     program, out = Program(seed), np.zeros(UNITS, np.uint64)
     load(program.source).kernel[1, UNITS](out, 3)
-    assert out.tolist() == program.expected(3, vulkan.plane_dim), program.source
+    assert out.tolist() == program.expected(3, vulkan.backend.plane_dim), program.source
 
 
 def test_the_checker_takes_the_adapters_width(vulkan):
@@ -95,5 +95,5 @@ def test_the_checker_takes_the_adapters_width(vulkan):
     ran, checked = np.zeros((2, 64), np.int32)
     kernel[1, 64](ran)
     assert not kernel.check[1, 64](checked).findings
-    assert ran.tolist() == checked.tolist() == [101 * vulkan.plane_dim] * 64
-    assert kernel.compile().kernel.plane_dim == vulkan.plane_dim
+    assert ran.tolist() == checked.tolist() == [101 * vulkan.backend.plane_dim] * 64
+    assert kernel.compile().kernel.plane_dim == vulkan.backend.plane_dim

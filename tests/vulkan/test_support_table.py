@@ -85,7 +85,7 @@ def test_row(backend, row, capsys):
 
 def test_plane_dim(backend, capsys):
     claim, width = TABLE["`PLANE_DIM`"][backend], outcome("x[u] = plane_sum(1)", capsys)
-    assert width == devices.named(backend).plane_dim
+    assert width == devices.named(backend).backend.plane_dim
     assert width == int(claim) if claim.isdigit() else width <= int(claim.split("up to ")[1])
 
 

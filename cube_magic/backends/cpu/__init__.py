@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from cube_magic.backends import Backend
 from cube_magic.backends.cpu import atomics, collectives, inputs, matrices, memory, reports
 from cube_magic.backends.cpu.control import NESTED, Control
 from cube_magic.backends.cpu.divergence import Divergence
@@ -26,6 +27,8 @@ from cube_magic.diagnostics import CompileError
 from cube_magic.ir import ops
 from cube_magic.ir.hopper import require_hopper
 from cube_magic.ir.nodes import Kernel, Op
+
+CPU = Backend("cpu", LANES, lacks=frozenset(ops.kinds(lambda kind: kind.hopper)))
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ float controls and no order on atomics. What the language promises is therefore 
 
 from __future__ import annotations
 
+from cube_magic.backends import Backend
 from cube_magic.backends.lowering.copies import copy_at_once
 from cube_magic.backends.spirv import control, emitter
 from cube_magic.backends.spirv.adapter import Adapter
@@ -23,6 +24,11 @@ from cube_magic.ir.types import F64, I64, U64
 HANDLED = control.HANDLED | emitter.RULES.keys()
 MAX_LOCAL_BYTES = 8192
 """Vulkan states no limit. NVIDIA's driver 580 takes 12 KiB, and at 16,000 B fails in a way that loses the device."""
+
+
+def backend_of(adapter: Adapter) -> Backend:
+    lacks = ops.kinds(lambda kind: kind.hopper or (kind.among is ops.Among.PLANE and not adapter.plane_dim))
+    return Backend("vulkan", adapter.plane_dim or 1, ops.MATRIX_OPS.union(lacks))
 
 
 def generate(kernel: Kernel, adapter: Adapter) -> SpirvShader:

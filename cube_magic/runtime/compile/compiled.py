@@ -188,7 +188,7 @@ class CompiledKernel:
             target=settings.arch or old.target,
             options=options_of(settings, old.options),
         )
-        check_limits((1, 1, 1), new.cube_dim, new.target)
+        check_limits((1, 1, 1), new.cube_dim or self.kernel.cube_dim, new.target)
         return self._variants.get(new)
 
     @forking.deferred
@@ -269,7 +269,7 @@ class CompiledKernel:
     def __repr__(self) -> str:
         spec = self.specialisation
         return (
-            f"<compiled kernel {self.kernel.name}: {spec.units} units, "
+            f"<compiled kernel {self.kernel.name}: {self.kernel.units} units, "
             f"{self.layout.size:,} B of shared memory, for {spec.target.name}>"
         )
 

@@ -104,7 +104,9 @@ def _checks(compiled: CompiledKernel, members: Mapping[Field, str]) -> Iterator[
             for field, name in members.items()
             if isinstance(field.param, ScalarParam) and field.param.typing == "index"
         ]
-        faults.append(f"{spec.units}.0 * cube_count.x * cube_count.y * cube_count.z >= {INDEX_LIMIT}")
+        faults.append(
+            f"{compiled.kernel.units}.0 * cube_count.x * cube_count.y * cube_count.z >= {INDEX_LIMIT}"
+        )
     yield from (f"  if ({fault}) return cudaErrorInvalidValue;" for fault in faults)
 
 

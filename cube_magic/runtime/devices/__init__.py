@@ -13,6 +13,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Protocol, cast
 
 from cube_magic import forking
+from cube_magic.backends import SIMULATOR, Backend
 from cube_magic.runtime.devices import vulkan
 from cube_magic.runtime.errors import BackendUnavailable, BackendWarning, without_our_frames
 from cube_magic.runtime.settings import backend_named
@@ -38,7 +39,7 @@ class Device(Protocol):
     """The back end's."""
     description: str
     """As a person would name it after the words "ran on"."""
-    plane_dim: int
+    backend: Backend
 
     def load(self, compiled: CompiledKernel) -> Program:
         """Called once for each compiled kernel, which keeps the result."""
@@ -83,13 +84,24 @@ def default() -> Device:
 
 
 @forking.deferred
-def default_is_vulkan() -> bool:
-    """Opens no device, and never fails for want of one."""
+def expected_default() -> str:
+    """The name of the back end that `default` should give. Opens no device, and never fails for want of one."""
     if chosen := os.environ.get("CUBE_BACKEND"):
-        return chosen.strip().lower() == "vulkan"
+        return chosen.strip().lower()
     with suppress(BackendUnavailable):
-        return not nvidia.is_present() and vulkan.has_hardware()
-    return False
+        return "cuda" if nvidia.is_present() else "vulkan" if vulkan.has_hardware() else "cpu"
+    return "cpu"
+
+
+@forking.deferred
+def described(backend: str) -> Backend:
+    """Only Vulkan's depends on the device, so no other is opened."""
+    from cube_magic.backends.cpu import CPU
+    from cube_magic.backends.cuda import CUDA
+
+    return (
+        named(backend).backend if backend == "vulkan" else {"cpu": CPU, "cuda": CUDA}.get(backend, SIMULATOR)
+    )
 
 
 _INSTEAD = {"vulkan": "through Vulkan", "cpu": "on the CPU", "sim": "in the simulator, slowly,"}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from cube_magic.backends import SIMULATOR
 from cube_magic.ir.nodes import Kernel
 from cube_magic.runtime.arrays.arguments import Arguments
 from cube_magic.runtime.compile.compiled import CompiledKernel
@@ -22,7 +23,7 @@ class Simulation:
 class Simulator:
     name = "sim"
     description = "the simulator"
-    plane_dim = 32
+    backend = SIMULATOR
 
     def load(self, compiled: CompiledKernel) -> Simulation:
         return Simulation(compiled.kernel)

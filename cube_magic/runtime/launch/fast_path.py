@@ -237,11 +237,11 @@ class _Writer:
             self._assign(sizes, f"map({self._constant(operator.index)}, count)")
         else:
             self._lines.append(f"c0 = {self._constant(operator.index)}(count)")
-        spec = self._compiled.specialisation
-        was_narrow = spec.units * math.prod(self._call.launch.cube_count) < INDEX_LIMIT
+        spec, units = self._compiled.specialisation, self._compiled.kernel.units
+        was_narrow = units * math.prod(self._call.launch.cube_count) < INDEX_LIMIT
         self._require(
             *(f"0 < {size} <= {limit}" for size, limit in zip(sizes, spec.target.max_cube_count)),
-            f"{_product(sizes, spec.units)} {'<' if was_narrow else '>='} {INDEX_LIMIT}",
+            f"{_product(sizes, units)} {'<' if was_narrow else '>='} {INDEX_LIMIT}",
         )
         return [*sizes, "1", "1"][:3]
 

@@ -10,8 +10,9 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from cube_magic.analysis.references import written_arrays
+from cube_magic.backends import Backend
 from cube_magic.ir.hopper import tile_maps
-from cube_magic.pipeline import Options, Specialisation, as_written
+from cube_magic.pipeline import Options, Specialisation, as_written, choose_cube_dim
 from cube_magic.runtime import devices
 from cube_magic.runtime.arrays import libraries
 from cube_magic.runtime.arrays.arguments import Arguments
@@ -25,7 +26,6 @@ from cube_magic.runtime.launch import fast_path
 from cube_magic.runtime.launch.binding import bind
 from cube_magic.runtime.launch.dispatch import Shortcuts
 from cube_magic.runtime.launch.interception import Call, Launch, watches
-from cube_magic.runtime.references import names_read
 from cube_magic.runtime.shapes import Dim3, check_limits, launch_shape
 from cube_magic.runtime.system import nvidia
 from cube_magic.targets import Target
@@ -36,7 +36,6 @@ if TYPE_CHECKING:
     from cube_magic.simulator import Report
 
 R = TypeVar("R")
-_READS_Y = frozenset({"UNIT_POS_Y", "CUBE_POS_Y", "ABSOLUTE_POS_Y"})
 
 
 @dataclass(slots=True)
@@ -139,13 +138,13 @@ class Launcher:
 
     def preview(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> CompiledKernel:
         kernel = self.steered().kernel
-        cube_dim = kernel.settings.cube_dim or guessed_cube_dim(kernel)
+        cube_dim = kernel.settings.cube_dim or choose_cube_dim(kernel.original)
         target = kernel.settings.arch or nvidia.present_target()
         check_limits((1, 1, 1), cube_dim, target)
         arguments = bind(kernel.original, args, kwargs, examples=True)
-        options, plane_dim = self.steered()._options, self.steered()._plane_dim(arguments.arrays.values())
+        options, backend = self.steered()._options, self.steered()._backend(arguments.arrays.values())
         return kernel.variants.get(
-            Specialisation(arguments.params, cube_dim, arguments.index_type, target, options, plane_dim)
+            Specialisation(arguments.params, cube_dim, arguments.index_type, target, options, backend)
         )
 
     def steered(self) -> Launcher:
@@ -162,7 +161,7 @@ class Launcher:
         arguments = bind(kernel.original, args, kwargs, math.prod(cube_count + cube_dim))
         gpu = self._gpu_of(arguments)
         views = arguments.arrays.values()
-        plane_dim = device and self._plane_dim(views)
+        backend = device and self._backend(views)
         device = device or self.device(views)
         target: Target = kernel.settings.arch or getattr(device, "target", None) or nvidia.present_target()
         check_limits(cube_count, cube_dim, target)
@@ -172,7 +171,7 @@ class Launcher:
             arguments.index_type,
             target,
             self._options,
-            plane_dim or device.plane_dim,
+            backend or device.backend,
         )
         return Request(cube_count, arguments, specialisation, device, gpu, self.title)
 
@@ -196,14 +195,14 @@ class Launcher:
             backend = "vulkan"
         return devices.named(backend) if backend else devices.default()
 
-    def _plane_dim(self, views: Collection[View]) -> int:
-        """For a check or a preview. Only Vulkan's differs from the simulator's, so no other device is opened."""
+    def _backend(self, views: Collection[View]) -> Backend:
+        """For a check or a preview: where a launch would run."""
         backend = self.kernel.settings.backend
-        if not backend and all(view.gpu is None for view in views):
-            on_vulkan = any(view.library == "vulkan" for view in views) or devices.default_is_vulkan()
-        else:
-            on_vulkan = backend == "vulkan"
-        return devices.named("vulkan" if on_vulkan else "sim").plane_dim
+        if not backend and any(view.gpu is not None for view in views):
+            backend = "cuda"
+        elif not backend and any(view.library == "vulkan" for view in views):
+            backend = "vulkan"
+        return devices.described(backend or devices.expected_default())
 
     def _gpu_of(self, arguments: Arguments) -> int | None:
         holders = {view.gpu: name for name, view in arguments.arrays.items() if view.gpu is not None}
@@ -220,8 +219,3 @@ class Launcher:
         if watches:
             watches[-1].calls[self.kernel.original] = call
         return call
-
-
-def guessed_cube_dim(kernel: Kernel) -> Dim3:
-    """For compiling a kernel that has no launch and no `cube_dim`."""
-    return (16, 16, 1) if names_read(kernel.function) & _READS_Y else (256, 1, 1)

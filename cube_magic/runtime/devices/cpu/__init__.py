@@ -8,6 +8,7 @@ import sys
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from cube_magic.backends.cpu import CPU
 from cube_magic.runtime.errors import BackendUnavailable
 from cube_magic.runtime.system import packages
 
@@ -25,7 +26,7 @@ _OLDEST_NUMBA = (0, 62)
 class Cpu:
     name = "cpu"
     description = "the CPU"
-    plane_dim = 32
+    backend = CPU
 
     def load(self, compiled: CompiledKernel) -> Program:
         from cube_magic.runtime.devices.cpu.program import NativeProgram

@@ -16,6 +16,7 @@ from pathlib import Path
 import cupy
 from cupy.cuda import driver, runtime
 
+from cube_magic.backends.cuda import CUDA
 from cube_magic.diagnostics import KernelFault
 from cube_magic.ir.nodes import Kernel
 from cube_magic.ir.records import read_fault
@@ -42,7 +43,7 @@ def current_number() -> int:
 
 class Gpu:
     name = "cuda"
-    plane_dim = 32
+    backend = CUDA
 
     def __init__(self, number: int, card: nvidia.Card) -> None:
         self.number = number

@@ -62,5 +62,7 @@ def send_changes(gpu: Gpu, target: View, before: View, after: View) -> None:
     """Stores the bytes that differ, and waits. A plain copy would undo what other streams write among them."""
     views = {"target": target, "before": before, "after": after}
     params = tuple(ArrayParam(name, U8, 1, aligned=False) for name in views)
-    compiled = _store_changes.variants.get(Specialisation(params, (_UNITS, 1, 1), I64, gpu.target))
+    compiled = _store_changes.variants.get(
+        Specialisation(params, (_UNITS, 1, 1), I64, gpu.target, backend=gpu.backend)
+    )
     compiled.program(gpu).run((-(-target.nbytes // _UNITS), 1, 1), Arguments(params, I64, views, {}))

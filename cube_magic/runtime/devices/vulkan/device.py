@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from cube_magic.backends.spirv import backend_of
 from cube_magic.runtime.devices.vulkan import is_hardware
 from cube_magic.runtime.devices.vulkan.probe import measure
 from cube_magic.runtime.devices.vulkan.program import VulkanProgram
@@ -21,7 +22,7 @@ class VulkanDevice:
         self.is_hardware = is_hardware(adapter)
         self.adapter = measure(self.queue, adapter.info["device"], adapter.info["vendor_id"])
         self.description = f"{self.adapter.name} through Vulkan"
-        self.plane_dim = self.adapter.plane_dim or 1
+        self.backend = backend_of(self.adapter)
 
     def load(self, compiled: CompiledKernel) -> VulkanProgram:
         return VulkanProgram(self.queue, self.adapter, compiled.kernel)

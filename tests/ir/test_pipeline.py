@@ -1,0 +1,32 @@
+"""What is compiled knows its back end, and may choose the size of its cubes."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from cube_magic.pipeline import compile_kernel
+from cube_magic.runtime import devices
+from tests.language.kernels import kernel_of
+
+
+@pytest.mark.parametrize(("position", "chosen"), [("UNIT_POS", (256, 1, 1)), ("UNIT_POS_Y", (16, 16, 1))])
+def test_the_compiler_chooses_a_size_that_is_not_given(position, chosen):
+    kernel = kernel_of(f"x[{position}] = CUBE_DIM_X", "x: Array[i32]")
+    asked = replace(kernel.compile(cube_dim=7).specialisation, cube_dim=None)
+    compiled = compile_kernel(kernel, asked)
+    assert compiled.cube_dim == chosen
+    assert compiled.specialisation == asked
+    assert compile_kernel(kernel, replace(asked, cube_dim=(7, 1, 1))).cube_dim == (7, 1, 1)
+
+
+def test_a_launch_compiles_for_its_back_end_and_still_has_cuda(backend):
+    kernel, x = (
+        kernel_of("x[UNIT_POS] = plane_sum(i32(exp(f32(UNIT_POS))))", "x: Array[i32]"),
+        np.zeros(4, np.int32),
+    )
+    kernel[1, 4](x)
+    compiled = kernel.compile(x, cube_dim=4)
+    assert compiled.ran_on
+    assert compiled.specialisation.backend == devices.named(backend).backend
+    assert "expf(" in compiled.cuda_source
