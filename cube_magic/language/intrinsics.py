@@ -32,7 +32,7 @@ class DeviceOnlyError(RuntimeError):
 
 class _Name:
     def __init__(self, name: str) -> None:
-        self.name = self.__name__ = name
+        self.__name__ = name
         NAMES[name] = self
 
     def __repr__(self) -> str:
