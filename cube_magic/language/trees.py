@@ -16,6 +16,8 @@ from cube_magic.ir.types import Scalar, VectorType
 
 _ATOMS = frozenset({int, float, bool, complex, str, bytes, type(None), range, Scalar, VectorType})
 
+DICT_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
+
 
 class Node(NamedTuple):
     parts: Callable[[Any], Sequence[Any]]
@@ -75,6 +77,7 @@ NODES: dict[type, Node] = {
         lambda model, parts: dict(zip(model, parts)),
         mutable=True,
     ),
+    **dict.fromkeys(DICT_VIEWS, Node(list, lambda view: None, lambda model, parts: model, mutable=True)),
     slice: Node(lambda cut: (cut.start, cut.stop, cut.step), type, lambda model, parts: slice(*parts)),
     MethodType: Node(
         lambda method: (method.__self__,),

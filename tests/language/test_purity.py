@@ -79,6 +79,9 @@ def launcher(before, value):
         ("D = {'a': np.ones(2, int)}", "D['a'][n]", "D['a'][1] = 2"),
         ("def h(i, w=np.ones(2, int)): return w[i]", "h(n)", "h.__defaults__[0][1] = 2"),
         ("D = {'a': np.ma.array([1, 1], mask=[0, 1])}", "int(D['a'].sum())", "D['a'].mask[1] = False"),
+        ("D = {'a': [1]}\nV = D.values()", "sum(v[0] for v in V)", "D['a'][0] = 2"),
+        ("D = {'a': 1}\nV = D.keys()", "len(V) * n", "D['b'] = 0"),
+        ("D = {'a': 1}", "2 - (D.keys() == {'a'})", "D['b'] = 0"),
         ("D = {'a': 1}\nget = D.get", "get('a')", "D['a'] = 2"),
         (OPTIONS + "h = lambda: tile(cfg)", "h()", "cfg.k = 2"),
         ("c = dataclasses.make_dataclass('C', ['k'])(1)", "dataclasses.astuple(c)[0]", "c.k = 2"),
@@ -126,7 +129,11 @@ def test_the_next_launch_sees_the_change(before, value, change):
         (SETTINGS + "h = lambda: int(np.ceil(tile(cfg)))", "h()", "cfg.losses.append(1); cfg.step = 1"),
         (SETTINGS, "tile(c=cfg)", "cfg.losses.append(1)"),
         (SETTINGS, "getattr(cfg, 'k', 5) * hasattr(cfg, 'k')", "cfg.losses.append(1)"),
-        (SETTINGS, "isinstance(cfg, Settings) * (type(cfg) is Settings) if cfg else 0", "cfg.step = 1"),
+        (
+            SETTINGS,
+            "isinstance(cfg, (int, Settings)) * (type(cfg) is Settings) if cfg else 0",
+            "cfg.step = 1",
+        ),
         (SETTINGS + "Settings.one = classmethod(lambda cls: 1)", "cfg.one()", "cfg.losses.append(1)"),
         (ARGUMENTS, "tile(cfg)", "cfg.step += 1"),
         (ARGUMENTS + "h = lambda: len(os.path.basename(cfg.path.stem)) - 3", "h()", "cfg.step += 1"),
@@ -238,3 +245,23 @@ def test_a_helper_with_an_assert_that_pytest_rewrote():
 
     kernel[1, 1](out := np.zeros(1, np.int32))
     assert out[0] == 8
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "sum(values) + len(values) + (2 in values) + (n + 5 in values)",
+        "len(keys & {'a', 'z'}) + (keys == {'a', 'b'}) + ('b' in keys) + len(sorted(keys)[1])",
+        "dict(items)['b'] + (('a', 1) in items) + max(v for _, v in items) + [*items][0][1]",
+        "sum(a * b for a, b in zip(values, reversed(values))) + max(values) + tuple(values)[n]",
+        "bool(values) + isinstance(values, tuple) + sum(i * v for i, v in enumerate(values))",
+    ],
+)
+@pytest.mark.parametrize("first", ["n", "1"])
+def test_the_views_of_a_dict_follow_it(first, value):
+    body = f"d = {{'a': {first}}}\nkeys, values, items = d.keys(), d.values(), d.items()\nd['b'] = 2\n"
+    kernel = kernel_of(f"{body}out[0] = {value}", "out, n").on("sim")
+    launched, plain = np.zeros((2, 1), np.int32)
+    kernel[1, 1](launched, 1)
+    kernel(plain, 1)
+    assert launched == plain

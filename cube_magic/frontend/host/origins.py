@@ -45,15 +45,18 @@ _IMPURE_METHODS = {
 
 _ALSO_PURE = re.compile(
     r"""argparse\.(Namespace|AttributeHolder) | sys\.exit | thread\.(lock|RLock)
-      | ctypes\.(c_\w+|SimpleCData|CData|sizeof) | (posix|nt)path\.(basename|dirname|join|split|splitext)""",
+      | ctypes\.(c_\w+|SimpleCData|CData|sizeof) | (posix|nt)path\.(basename|dirname|join|split|splitext)
+      | io\.(StringIO|BytesIO|\w*IOBase)""",
     re.VERBOSE,
 )
+"""What only computes, in the other libraries."""
 
 _READ_ONLY_WHAT_IS_NAMED = """
     abc argparse bisect builtins cmath collections datetime decimal enum fractions functools heapq itertools logging
     math numbers numpy operator pathlib re struct types typing warnings
 """
 _UNREFLECTIVE = frozenset(_READ_ONLY_WHAT_IS_NAMED.split())
+"""The libraries that use no attributes of our objects but the special ones. Below are the exceptions in them."""
 _REFLECTIVE = frozenset(
     {"getattr", "hasattr", "setattr", "delattr", "vars", "dir", "attrgetter", "methodcaller"}
 )

@@ -85,6 +85,7 @@ class Reach:
         self._unnamed: defaultdict[str, list[object]] = defaultdict(list)
         """The values of attributes that no code has named so far."""
         self._unnamed_in_libraries: defaultdict[str, list[object]] = defaultdict(list)
+        """The same for libraries' modules, which reflection does not open."""
         self._namespaces: dict[int, object] = {}
         """The objects that are read only by their attributes."""
         self._is_reflective = False
@@ -110,7 +111,7 @@ class Reach:
                 self._follow(owner, [("attribute", name)])
             case (value,) if function is type or (function is bool and self._is_always_true(value)):
                 pass
-            case (_, type() as kind) if function is isinstance and type(kind) is type:
+            case (_, kinds) if function is isinstance and _are_plain_classes(kinds):
                 pass
             case _:
                 self._call(function, args, kwargs)
@@ -312,6 +313,11 @@ class Reach:
 
 def _users_bases(kind: type) -> list[type]:
     return [base for base in kind.__mro__ if is_users_class(base) and not is_ours(base)]
+
+
+def _are_plain_classes(kinds: object) -> bool:
+    """`isinstance` runs no hook for them."""
+    return all(map(_are_plain_classes, kinds)) if isinstance(kinds, tuple) else type(kinds) is type
 
 
 def _has_only_a_dict(kind: type) -> bool:

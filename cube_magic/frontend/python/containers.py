@@ -21,22 +21,22 @@ from cube_magic.frontend.trace.values import Number, is_static
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import FALSE, TRUE, Value
 from cube_magic.language.snapshot import MISSING
-from cube_magic.language.trees import parts_of
+from cube_magic.language.trees import DICT_VIEWS, parts_of
 
 Items = tuple[Any, ...] | list[Any]
 
 rule((tuple, list, dict), "__getitem__")(item_of_sequence)
 
 
-@rule((tuple, list, dict), "__len__")
+@rule((tuple, list, dict, *DICT_VIEWS), "__len__")
 def _length(t: Tracer, container: Any) -> int:
     return len(parts_of(container))
 
 
-@rule((tuple, list, dict), "__iter__")
+@rule((tuple, list, dict, *DICT_VIEWS), "__iter__")
 def _items(t: Tracer, container: Any) -> Iterator[Any]:
     """A list is read as it is when each item's turn comes."""
-    return iter(tuple(container) if isinstance(container, dict) else container)
+    return iter(container if isinstance(container, tuple | list) else tuple(container))
 
 
 @rule((list, dict), "__setitem__")
@@ -48,7 +48,7 @@ def _set_item(t: Tracer, container: Any, index: Any, value: Any) -> None:
     in_python(t, operator.setitem, container, index, value)
 
 
-@rule((tuple, list, dict, set, frozenset), "__contains__")
+@rule((tuple, list, dict, set, frozenset, *DICT_VIEWS), "__contains__")
 def _contains(t: Tracer, container: Any, item: Any) -> Any:
     candidates = (
         sorted(container, key=repr) if isinstance(container, set | frozenset) else _items(t, container)
@@ -149,6 +149,13 @@ def _same_items(t: Tracer, a: dict[Any, Any], b: Any) -> Any:
     return a.keys() == b.keys() and boolean(compare_in_order(t, ast.Eq, [*a.values()], [b[key] for key in a]))
 
 
+@rule(DICT_VIEWS, "__eq__")
+def _same_view(t: Tracer, view: Any, other: Any) -> Any:
+    raise not_known(
+        t, (view, other), "each item of a dict's view that is compared", "Compare the dicts, or lists."
+    )
+
+
 _READING = frozenset({"copy", "get", "keys", "values", "items"})
 _CHANGING = frozenset(
     {"append", "extend", "insert", "pop", "popitem", "clear", "reverse", "update", "setdefault"}
@@ -177,6 +184,4 @@ def call_method(t: Tracer, method: Any, args: list[Any], kwargs: Mapping[str, An
     if name in ("extend", "update") and len(args) == 1:
         args = [list(each(t, args[0])) if name == "extend" else as_dict(t, args[0])]
     result = in_python(t, method, *args, **kwargs)
-    return (
-        tuple(result) if name in ("keys", "values", "items") else t.own(result) if name == "copy" else result
-    )
+    return t.own(result) if name == "copy" else result

@@ -33,6 +33,7 @@ from cube_magic.ir import ops
 from cube_magic.ir.attributes import Check, Fault
 from cube_magic.ir.nodes import Constant, Op, Value
 from cube_magic.ir.types import I32, I64, INDEX, U32, U64, Scalar
+from cube_magic.language.trees import DICT_VIEWS
 from cube_magic.language.types import WIDE_INDEX
 
 _SHORT_BUFFER = 16
@@ -186,7 +187,7 @@ def each(t: Tracer, iterable: Any) -> Iterator[Any]:
         raise t.error(
             "a set has no fixed order, so the kernel would vary from run to run", "Write sorted(...)."
         )
-    elif type(iterable) not in (tuple, list, dict, int, float, Unrolled) and is_static(iterable):
+    elif type(iterable) not in (tuple, list, dict, *DICT_VIEWS, int, float, Unrolled) and is_static(iterable):
         items = iter(by_python(t, iter, iterable))
     elif method := method_of(t, iterable, "__iter__"):
         items = method()

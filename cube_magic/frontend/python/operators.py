@@ -27,7 +27,7 @@ from cube_magic.ir import ops
 from cube_magic.ir.nodes import TRUE, Value
 from cube_magic.ir.types import BOOL, Element, Scalar, VectorType
 from cube_magic.language import TYPE_NAMES
-from cube_magic.language.trees import is_atom
+from cube_magic.language.trees import DICT_VIEWS, is_atom
 from cube_magic.language.types import element_of
 
 Operator = tuple[Callable[..., Any], ScalarFunction | None]
@@ -218,7 +218,7 @@ def _contains(t: Tracer, container: Any, item: Any) -> Any:
     if is_static(item) and isinstance(container, dict) and not by_item and type(container) is dict:
         container = dict.fromkeys(container)
     if is_static((container, item)) and not (
-        by_item and isinstance(container, tuple | list | dict | set | frozenset)
+        by_item and isinstance(container, (tuple, list, dict, set, frozenset, *DICT_VIEWS))
     ):
         return by_python(t, operator.contains, container, item)
     if isinstance(container, range | Range) and known_integer(container.step) == 1:

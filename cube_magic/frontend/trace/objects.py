@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from cube_magic.language.snapshot import Snapshot
-from cube_magic.language.trees import is_atom, is_mutable, layout_of, parts_of
+from cube_magic.language.snapshot import Snapshot, contents
+from cube_magic.language.trees import DICT_VIEWS, is_atom, is_mutable, layout_of, parts_of
 
 V = TypeVar("V")
 
@@ -71,9 +71,9 @@ class Objects:
             self._read[id(value)] = value
             if isinstance(value, list | dict | set | np.ndarray):
                 self.reads.contents(value)
-            elif is_mutable(value) or layout_of(value) is None:
+            elif not isinstance(value, DICT_VIEWS) and (is_mutable(value) or layout_of(value) is None):
                 continue
-            for part in parts_of(value):
+            for part in contents(value) if isinstance(value, DICT_VIEWS) else parts_of(value):
                 self.note_outside(part)
                 pending.append(part)
         return whole
