@@ -121,7 +121,8 @@ class Snapshot:
 
 
 def _same(a: object, b: object) -> bool:
-    return a is b or fingerprint(a) == fingerprint(b)
+    # A method is bound anew each time, and a launch asks for it.
+    return a is b or (type(a) is type(b) is MethodType and a == b) or fingerprint(a) == fingerprint(b)
 
 
 def _same_contents(owner: object, names: Names, held: list[Any]) -> bool:
