@@ -64,6 +64,20 @@ class Slim:
     v: int
     def __copy__(self): raise AssertionError
 
+@dataclass(frozen=True)
+class Pair:
+    a: int
+    b: int
+    def __iter__(self): return iter((self.a, self.b))
+
+@dataclass(frozen=True)
+class Nest:
+    first: int
+    rest: Pair
+    def __iter__(self):
+        yield self.first * 2
+        yield from self.rest
+
 class Side(enum.IntEnum):
     LEFT, RIGHT = 1, 2
 
@@ -90,6 +104,7 @@ AGREES = {
         hit = Hit.at(x, n)
         out[:] = hit.value, hit.twice(n), Hit._make([n, 8]).value, hit._asdict()['place']
     """,
+    "__iter__": "a, b = Pair(n, 2)\nout[:] = a, b, sum(Nest(n, Pair(1, n))), 6 in Nest(n, Pair(1, 2))",
     "slots are joined": "out[0] = (Slim(n) if n > 5 else Slim(2)).v",
     "an IntEnum is a number": "out[:2] = (Side.LEFT if n > 5 else Side.RIGHT) == Side.RIGHT, n & Flag.B",
     "dicts": "out[:3] = {'a': n} == {'a': 3}, {'a': n} != {'b': 3}, ({'a': 1} | {'a': n})['a']",
@@ -178,7 +193,9 @@ REFUSED = [
     ("", "object.__setattr__(Slim(n), 'v', 2)", "except in its own `__post_init__`"),
     (HOOKED + "def __getattribute__(self, name): return 1", "C(n)", "defines `__getattribute__`"),
     (HOOKED + "def __new__(cls, v): return object.__new__(cls)", "C(n)", "defines `__new__`"),
-    (HOOKED + "def __iter__(self): return iter((self.v,))", "a, = C(n)", "needs `C.__iter__`"),
+    (HOOKED + "def __reversed__(self): return 1", "a, = reversed(C(n))", "needs `C.__reversed__`"),
+    (HOOKED + "def __iter__(self): yield self.v[0]", "a, = C(out)", "cannot touch a buffer"),
+    (HOOKED + "def __iter__(self):\n        if self.v: yield 1", "a, = C(n)", "under run-time control"),
     (HOOKED + "@functools.cached_property\n    def w(self): return 1", "out[0] = C(n).w", "a property"),
     (
         HOOKED + "def __post_init__(self):\n        if self.v: object.__setattr__(self, 'v', 1)",

@@ -118,6 +118,11 @@ def enumerate_(t: Tracer, iterable: Any, start: Any = 0) -> Any:
     return _by_item(t, [iterable], lambda k, row: (apply(t, ast.Add, k, first), *row))
 
 
+@implements(iter)
+def iter_(t: Tracer, iterable: Any, /) -> Any:
+    return _by_item(t, [iterable], lambda k, row: row[0])
+
+
 @implements(map)
 def map_(t: Tracer, function: Any, first: Any, /, *others: Any) -> Any:
     return _by_item(t, [first, *others], lambda k, row: call(t, function, list(row), {}), unrolled=True)

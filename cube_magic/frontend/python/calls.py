@@ -37,7 +37,7 @@ from cube_magic.language.function import CubeFunction
 from cube_magic.language.intrinsics import NAMES, DeviceOnlyError
 from cube_magic.language.types import element_of
 
-_REFUSED_BUILTINS = "input open exec eval compile setattr delattr globals locals vars breakpoint iter next id"
+_REFUSED_BUILTINS = "input open exec eval compile setattr delattr globals locals vars breakpoint next id"
 _REFUSED = {id(getattr(builtins, name)): name for name in _REFUSED_BUILTINS.split()}
 
 

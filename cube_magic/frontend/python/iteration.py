@@ -190,7 +190,8 @@ def each(t: Tracer, iterable: Any) -> Iterator[Any]:
     elif type(iterable) not in (tuple, list, dict, *DICT_VIEWS, int, float, Unrolled) and is_static(iterable):
         items = iter(by_python(t, iter, iterable))
     elif method := method_of(t, iterable, "__iter__"):
-        items = method()
+        found = method()
+        items = found if isinstance(found, Iterator) else each(t, found)
     else:
         raise t.error(f"{describe(iterable)} has no items to go through", "To count up to n, write range(n).")
     for count, item in enumerate(items):

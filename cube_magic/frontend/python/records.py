@@ -100,12 +100,14 @@ def replace(t: Tracer, record: Any, /, **changes: Any) -> Any:
 @rule(Generated, "_make", "_replace", "_asdict")
 def _named_tuple_method(t: Tracer, function: Any, args: list[Any], kwargs: Mapping[str, Any]) -> Any:
     """These only move fields about, and call no `__new__` or `__init__` of the user's."""
-    kind = args[0] if isinstance(args[0], type) else type(args[0])
+    kind: Any = args[0] if isinstance(args[0], type) else type(args[0])
     admit(t, kind)
     if function.__name__ == "_make":
         args = [kind, *([*each(t, items)] for items in args[1:])]
-    else:
-        method_of(t, args[0], "__iter__")  # They go through the record, so the user's own is refused.
+    elif kind.__iter__ is not tuple.__iter__:
+        raise t.error(
+            f"`{function.__name__}` would run `{kind.__name__}.__iter__`", "Name the fields yourself."
+        )
     return t.own(in_python(t, function, *args, **kwargs))
 
 

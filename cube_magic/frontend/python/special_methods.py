@@ -32,11 +32,12 @@ def _special(names: str, prefixes: tuple[str, ...] = ("",)) -> frozenset[str]:
 
 
 IMITATED = _special(_ARITHMETIC, ("", "r", "i")) | _special(
-    "neg pos invert abs eq ne lt le gt ge bool len contains getitem setitem getattr call init post_init int float round"
+    """neg pos invert abs int float round eq ne lt le gt ge bool
+    len iter contains getitem setitem getattr call init post_init"""
 )
 
 _LEFT_TO_THE_HOST = _special(
-    """repr str format bytes hash iter next reversed length_hint index complex floor ceil trunc delitem missing
+    """repr str format bytes hash next reversed length_hint index complex floor ceil trunc delitem missing
     enter exit dir sizeof copy deepcopy replace reduce reduce_ex getstate setstate getnewargs getnewargs_ex
     array array_ufunc array_function init_subclass class_getitem subclasshook set_name annotate annotate_func"""
 )
@@ -64,7 +65,7 @@ def method_of(t: Tracer, value: object, name: str) -> Callable[..., Any] | None:
             if name not in IMITATED or not isinstance(member, FunctionType | CubeFunction):
                 raise t.error(
                     f"this needs `{kind.__name__}.{name}`, which a kernel cannot call on run-time values",
-                    "Write it as an ordinary method, and call that. A method may give a tuple of items.",
+                    "Write it as an ordinary method, and call that.",
                 )
             return partial(_inlined, t, member, value)
     return None

@@ -18,6 +18,7 @@ from cube_magic.frontend.python.containers import as_dict
 from cube_magic.frontend.python.iteration import Stream, each, visit
 from cube_magic.frontend.python.operators import apply, compare
 from cube_magic.frontend.python.special_methods import is_true
+from cube_magic.frontend.syntax import unsupported
 from cube_magic.frontend.syntax.assignment import assign
 from cube_magic.frontend.trace.control import branch
 from cube_magic.frontend.trace.scope import Scope, assigned_in
@@ -69,6 +70,15 @@ def dictionary(t: Tracer, node: ast.Dict) -> Any:
 @syntax(ast.Slice)
 def slice_(t: Tracer, node: ast.Slice) -> slice:
     return slice(*(part and t.evaluate(part) for part in (node.lower, node.upper, node.step)))
+
+
+@syntax(ast.Yield, ast.YieldFrom)
+def yield_(t: Tracer, node: ast.Yield | ast.YieldFrom) -> None:
+    if (yielded := t.scope.frame.yielded) is None:
+        raise t.error(*unsupported.syntax(node))
+    value = node.value and t.evaluate(node.value)
+    t.allow_change(yielded)
+    yielded += each(t, value) if isinstance(node, ast.YieldFrom) else [value]
 
 
 @syntax(ast.NamedExpr)

@@ -21,6 +21,7 @@ from cube_magic.frontend.trace.static_values import not_known
 from cube_magic.frontend.trace.tracer import Tracer
 from cube_magic.frontend.trace.values import Closure, View, describe, is_static
 from cube_magic.frontend.trace.variables import bind
+from cube_magic.ir.nodes import Region
 from cube_magic.ir.types import INDEX, Element, Scalar, VectorType
 from cube_magic.language.annotations import LostName, annotations_of
 from cube_magic.language.function import CubeFunction
@@ -126,8 +127,24 @@ def run_body(t: Tracer, returns_to: Target | None) -> Any:
             raise t.error(*unsupported.syntax(frame.tree))
     if isinstance(frame.tree, ast.Lambda):
         return t.evaluate(frame.tree.body)
+    if frame.tree.name == "__iter__" and t.scope.function.__code__.co_flags & inspect.CO_GENERATOR:
+        return _all_that_it_yields(t, frame, frame.tree.body)
     t.execute(frame.tree.body)
     return None
+
+
+def _all_that_it_yields(t: Tracer, frame: Frame, body: list[ast.stmt]) -> tuple[Any, ...]:
+    """Computing the items at once makes no difference, as long as that touches no memory."""
+    frame.yielded, start = t.own([]), len(t.region.ops)
+
+    def run(end: Target) -> None:
+        frame.returns_to = end
+        t.execute(body)
+
+    block(t, run)
+    if any(op.accesses for op in Region((), t.region.ops[start:]).walk()):
+        raise t.error("an `__iter__` with `yield` cannot touch a buffer", "Return iter((a, b, ...)) instead.")
+    return tuple(frame.yielded)
 
 
 def depend_on(t: Tracer, function: FunctionType) -> None:

@@ -49,6 +49,8 @@ class Frame:
     returns_to: Target | None = None
     loops: list[tuple[Target, Target]] = field(default_factory=list)
     """For each enclosing loop, where `break` and `continue` go."""
+    yielded: list[Any] | None = None
+    """What an `__iter__` that is a generator has given so far."""
     _spans: dict[ast.AST, Span] = field(default_factory=dict)
 
     def span_of(self, node: ast.expr | ast.stmt | ast.pattern) -> Span:
