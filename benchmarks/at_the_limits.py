@@ -21,7 +21,7 @@ from cube_magic.backends import spirv
 from cube_magic.backends.cuda import nvrtc
 from cube_magic.backends.spirv.adapter import Adapter
 from cube_magic.frontend.trace.limits import MAX_OPS, MAX_SHARED_BUFFERS, MAX_UNROLL
-from cube_magic.pipeline import as_written
+from cube_magic.pipeline import as_written, lower
 from cube_magic.runtime import devices
 from cube_magic.simulator import check, simulate
 from tests.support import load
@@ -62,7 +62,8 @@ def through_nvrtc(compiled):
 
 
 def to_spirv(compiled):
-    spirv.generate(compiled.kernel, Adapter(plane_dim=32, max_shared=1 << 18, has_int64=True))
+    adapter = Adapter(plane_dim=32, max_shared=1 << 18, has_int64=True)
+    spirv.generate(lower(compiled.kernel.copy(), spirv.backend_of(adapter)), adapter)
 
 
 STAGES = {"cpu": on_the_cpu, "sim": simulated, "check": checked, "nvrtc": through_nvrtc, "spirv": to_spirv}

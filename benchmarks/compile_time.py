@@ -12,7 +12,7 @@ import tracemalloc
 from collections import Counter
 from itertools import pairwise
 
-from cube_magic.backends.cuda import generate, nvrtc
+from cube_magic.backends.cuda import CUDA, generate, nvrtc
 from cube_magic.language.function import CubeFunction
 from cube_magic.pipeline import compile_kernel
 from examples import kernels
@@ -67,7 +67,7 @@ class Compile:
 
     def __call__(self, observe=None):
         compiled = compile_kernel(CubeFunction(self.function), self.specialisation, observe)
-        return generate(compiled.kernel, self.specialisation.target).text
+        return generate(compiled.lowered(CUDA), self.specialisation.target).text
 
     def ops(self):
         counts = []

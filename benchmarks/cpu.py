@@ -150,13 +150,14 @@ def measure_runs(clock):
 
 def measure_compiles(clock):
     """Each stage at its best of a few. LLVM and the imports are warm."""
-    from cube_magic.backends.cpu import generate, native
+    from cube_magic.backends.cpu import CPU, generate, native
+    from cube_magic.pipeline import lower
     from cube_magic.runtime.devices.cpu.program import NativeProgram
 
     times, processor = {}, native.host()
 
     def back(kernel):
-        native.build(generate(kernel, converts_f16=processor.converts_f16).text, processor)
+        native.build(generate(lower(kernel.copy(), CPU), converts_f16=processor.converts_f16).text, processor)
 
     for case in cases():
 
@@ -164,11 +165,11 @@ def measure_compiles(clock):
             return cube(case.kernel.function).compile(*case.arrays, cube_dim=case.cube_dim).kernel
 
         kernel = front()
-        NativeProgram(kernel)
+        NativeProgram(lower(kernel.copy(), CPU))
         times[case.title] = [
             least_time(front, clock),
             least_time(lambda k=kernel: back(k), clock),
-            least_time(lambda k=kernel: NativeProgram(k), clock),
+            least_time(lambda k=kernel: NativeProgram(lower(k.copy(), CPU)), clock),
         ]
     return times
 

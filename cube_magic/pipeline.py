@@ -80,9 +80,9 @@ class Compiled:
         """The one that was asked for, or else chosen."""
         return self.kernel.cube_dim
 
-    def lowered(self, backend: Backend | None = None) -> Kernel:
-        """A copy that the back end can print: by default, the one that it was compiled for."""
-        return lower(self.kernel.copy(), backend or self.specialisation.backend)
+    def lowered(self, backend: Backend) -> Kernel:
+        """A copy that the back end can print."""
+        return lower(self.kernel.copy(), backend)
 
     @property
     def barriers(self) -> int:
@@ -141,7 +141,8 @@ def compile_kernel(
 @in_default_mode
 @_collector_paused()
 def lower(kernel: Kernel, backend: Backend, observe: Observer | None = None) -> Kernel:
-    """The last stages, in place. They wait until a device needs code, which advice and a cache hit never do."""
+    """The last stages, in place. They wait until a device needs code, which advice never does."""
+    backend.require_support(kernel)
     for lowering in backend.lowerings:
         _run(lowering, kernel, observe or _look_away)
     return kernel

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 
+from cube_magic import pipeline
 from cube_magic.backends.cuda import nvrtc
 from cube_magic.diagnostics import UnsupportedError
 from cube_magic.runtime import devices
@@ -58,6 +59,14 @@ def private_cache(tmp_path_factory):
     """Keeps the tests, and the processes that they start, out of the user's cache."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CUBE_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def verified_lowerings():
+    """Every kernel that a test hands to a back end is verified after each lowering."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pipeline, "lower", functools.partial(pipeline.lower, observe=pipeline.verifier))
         yield
 
 

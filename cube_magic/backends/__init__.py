@@ -4,9 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
+from cube_magic.diagnostics import UnsupportedError
+from cube_magic.ir import ops
+from cube_magic.ir.hopper import needs_hopper
 from cube_magic.ir.nodes import Kernel
 from cube_magic.ir.rows import OpDef
+
+
+class Lack(NamedTuple):
+    """Ops that a back end cannot run, and the error that a kernel with one gets."""
+
+    kinds: frozenset[OpDef]
+    message: str
+    hint: str
+
+    @staticmethod
+    def of_hopper(where: str) -> Lack:
+        return Lack(frozenset(ops.kinds(lambda kind: kind.hopper)), *needs_hopper(where))
 
 
 @dataclass(frozen=True)
@@ -15,10 +31,15 @@ class Backend:
 
     name: str
     plane_dim: int = 32
-    lacks: frozenset[OpDef] = field(default=frozenset(), repr=False)
-    """The ops that it refuses, which a stage that has a choice must not emit."""
+    lacks: tuple[Lack, ...] = field(default=(), repr=False)
+    """A stage that has a choice must not emit these."""
     lowerings: tuple[Callable[[Kernel], None], ...] = field(default=(), repr=False)
     """The passes that turn the final IR into what it prints, in order."""
+
+    def require_support(self, kernel: Kernel) -> None:
+        for lack in self.lacks:
+            if op := next((op for op in kernel.walk() if op.kind in lack.kinds), None):
+                raise UnsupportedError(op.span, lack.message, lack.hint)
 
 
 SIMULATOR = Backend("sim")

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from cube_magic import advice
 from cube_magic.allocator.allocation import allocate
-from cube_magic.backends.cuda import CudaSource, generate
+from cube_magic.backends.cuda import CUDA, CudaSource, generate
 from cube_magic.diagnostics import CompileError
 from cube_magic.inspector import page, still, text, words
 from cube_magic.inspector.markup import Markup, prose, tag
@@ -113,7 +113,7 @@ class Inspection:
         """A kernel that runs on the CPU may use what this GPU lacks."""
         spec = self.compiled.specialisation
         try:
-            return generate(self.compiled.kernel, spec.target, spec.options.max_registers)
+            return generate(self.compiled.lowered(CUDA), spec.target, spec.options.max_registers)
         except CompileError as error:
             return error
 

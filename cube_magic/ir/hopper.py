@@ -94,13 +94,16 @@ def registers_at_entry(units: int) -> int:
     return min(MOST_REGISTERS, HOPPER.registers_per_multiprocessor // units // REGISTER_STEP * REGISTER_STEP)
 
 
-def require_hopper(kernel: Kernel, target: Target | None, where: str = "") -> None:
-    """Refuses a kernel with Hopper's ops on any other target. `where` names a back end that has none."""
+def needs_hopper(where: str) -> tuple[str, str]:
+    """An error's message and hint."""
+    return (
+        f"this needs a Hopper GPU ({HOPPER.name}), and the kernel is compiled for {where}",
+        'Without one, give it `arch="sm_90"` and launch it with `.on("sim")`.',
+    )
+
+
+def require_hopper(kernel: Kernel, target: Target) -> None:
+    """Refuses a kernel with Hopper's ops on any other target."""
     op = next((op for op in kernel.walk() if op.kind.hopper), None)
-    if op is not None and (target is None or target.capability != HOPPER.capability):
-        raise UnsupportedError(
-            op.span,
-            f"this needs a Hopper GPU ({HOPPER.name}), and the kernel is compiled for "
-            f"{target.name if target else where}",
-            'Without one, give it `arch="sm_90"` and launch it with `.on("sim")`.',
-        )
+    if op is not None and target.capability != HOPPER.capability:
+        raise UnsupportedError(op.span, *needs_hopper(target.name))

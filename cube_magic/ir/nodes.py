@@ -206,6 +206,10 @@ class Op:
         return f"<{self.kind} at line {self.span.line}>"
 
 
+Definitions = dict[tuple[OpDef, Type], Region]
+"""The region of each `define`, by its op and the type of that op's first operand."""
+
+
 @dataclass(eq=False)
 class Kernel:
     """One specialisation of a cube function, with its helpers inlined. Passes change it in place."""
@@ -225,11 +229,18 @@ class Kernel:
     offsets: dict[Buffer, int] = field(default_factory=dict)
     """Set after allocation: the place in the arena of each shared buffer that is still declared."""
     arena_size: int = 0
+    preamble: tuple[Op, ...] = ()
+    """The `host` and `define` ops that lowerings have made. No walk enters them, and no pass changes one."""
 
     @property
     def units(self) -> int:
         x, y, z = self.cube_dim
         return x * y * z
+
+    @property
+    def definitions(self) -> Definitions:
+        defines = ((op.attr, op.regions[0]) for op in self.preamble if op.kind is ops.DEFINE)
+        return {(kind, body.args[0].type): body for kind, body in defines}
 
     def walk(self) -> Iterator[Op]:
         return self.body.walk()

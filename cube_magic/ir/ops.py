@@ -61,6 +61,10 @@ def _choice(types: Sequence[Type]) -> Type | None:
     return types[1] if len(types) == 3 and types[0] is BOOL and types[1] is types[2] else None
 
 
+def _scaling(types: Sequence[Type]) -> Type | None:
+    return types[0] if len(types) == 2 and types[0] in FLOATS and types[1] is I32 else None
+
+
 _BITS = (BOOL, *INTEGERS)
 
 # --- Arithmetic. An integer `add`, `sub`, `mul`, `neg` or `shl` has the attribute True once it is proved not to wrap.
@@ -228,19 +232,31 @@ SLOT_LOAD = OpDef("slot_load", operands=(Operand("slot", use=Use.READ),), result
 SLOT_STORE = OpDef("slot_store", operands=(Operand("slot", use=Use.WRITE), Operand("value")))
 
 # --- Working together.
+# `mask_planes` gives each op of a plane this last operand, with a bit for each lane that takes part.
+_MASK = _many("mask", (U32,))
 # Waits for every unit of the cube that has not left, or of the plane. The attribute is True if the compiler
 # added it.
-BARRIER = OpDef("barrier", attribute=bool | None, also=Effect.SYNC, among=Among.CUBE)
-PLANE_BARRIER = OpDef("plane_barrier", attribute=bool | None, also=Effect.SYNC, among=Among.PLANE)
+BARRIER = OpDef("barrier", attribute=bool | None, flag="added", also=Effect.SYNC, among=Among.CUBE)
+PLANE_BARRIER = OpDef(
+    "plane_barrier",
+    operands=(_MASK,),
+    attribute=bool | None,
+    flag="added",
+    also=Effect.SYNC,
+    among=Among.PLANE,
+)
 FENCE = OpDef("fence", also=Effect.SYNC)
 # Gives its operand, which the user says is the same in every unit that is here.
 UNIFORM = OpDef("uniform", operands=(Operand("x"),), results=None, result=Result.UNIFORM, pinned=True)
 
+
 # Plane ops span the units of the plane that exist and took the same branches in the same pass.
 # The order in which floats are combined is the back end's.
-_of_plane = partial(
-    OpDef, operands=(Operand("x", NUMBERS),), results=None, among=Among.PLANE, result=Result.PER_PLANE
-)
+def _of_plane(name: str, operands: Sequence[Operand] = (Operand("x", NUMBERS),), **row: Any) -> OpDef:
+    row = {"results": None, "result": Result.PER_PLANE} | row
+    return OpDef(name, operands=(*operands, _MASK), among=Among.PLANE, **row)
+
+
 _CONDITION = (Operand("condition", (BOOL,)),)
 PLANE_SUM = _of_plane("plane_sum")
 PLANE_PROD = _of_plane("plane_prod")
@@ -360,8 +376,9 @@ PRINT = OpDef("print", operands=(_many("values", SCALARS),), attribute=str, also
 # --- Control flow. Every region ends in a terminator, and has no other.
 # A then and an else region, each of which yields the results unless it jumps away.
 IF = OpDef("if", operands=_CONDITION, results=None, regions=2)
-# Its region yields the results, unless a `break` gives them. An inlined helper with early returns.
-BLOCK = OpDef("block", results=None, regions=1)
+# Its region yields the results, unless a `break` gives them. An inlined helper with early returns. The attribute
+# is True for a section, at whose end the lanes that entered it wait for each other.
+BLOCK = OpDef("block", results=None, attribute=bool | None, flag="section", regions=1)
 # A loop has one list of carried values: its initial operands, its region's arguments, its results, and
 # the operands of each `continue` and `break` that names it. Its region never yields.
 LOOP = OpDef("loop", operands=(_many("initial"),), results=None, regions=1)
@@ -381,6 +398,29 @@ YIELD = _jump("yield")
 CONTINUE = _jump("continue", attribute=object)  # the enclosing `loop` or `for` op
 BREAK = _jump("break", attribute=object)  # the enclosing `loop`, `for` or `block` op
 RETURN = _jump("return", operands=())  # The unit leaves the kernel.
+
+# --- What only lowerings make.
+_lowered = partial(OpDef, lowered=True)
+# A barrier that whole planes reach together.
+ALIGNED_BARRIER = _lowered("aligned_barrier", also=Effect.SYNC, among=Among.CUBE)
+# A ballot, as a mask.
+PLANE_MASK = _of_plane("plane_mask", operands=_CONDITION, results=(U32,), lowered=True)
+# A reference that nothing will use.
+NULL = _lowered("null", results=None)
+# The machine's own arithmetic, which may flush denormals, and is never rearranged. The quotient is right to a few
+# last places, for numbers of moderate size. The `fma` may round twice.
+NATIVE_ADD = _lowered("native_add", same(2, FLOATS), np.add)
+NATIVE_SUB = _lowered("native_sub", same(2, FLOATS), np.subtract)
+NATIVE_MUL = _lowered("native_mul", same(2, FLOATS), np.multiply)
+NATIVE_DIV = _lowered("native_div", same(2, FLOATS), np.divide)
+NATIVE_FMA = _lowered("native_fma", same(3, FLOATS), numerics.fused_multiply_add)
+# x * 2 ** n, for an x from 1/2 to 2, and an |n| of at most 1.5 times the type's greatest exponent.
+LDEXP = _lowered("ldexp", _scaling, np.ldexp, partial=True)
+# The last two stand in a kernel's preamble, and use no value from outside their regions.
+# The host runs it before a launch, and passes its results as the kernel's last parameters.
+HOST = _lowered("host", results=None, regions=1)
+# How to compute the op that its attribute names, on operands of its arguments' types. It is straight-line code.
+DEFINE = _lowered("define", results=None, attribute=OpDef, regions=1)
 
 # --- Ops that differ in little, and so share their rules.
 LOOPS = frozenset({LOOP, FOR})

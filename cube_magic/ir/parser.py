@@ -9,7 +9,7 @@ import json
 import re
 import textwrap
 from collections.abc import Callable, Mapping
-from itertools import repeat
+from itertools import repeat, takewhile
 from typing import Any, TypeVar, get_origin
 
 import numpy as np
@@ -123,6 +123,8 @@ class _Parser:
         while self.at_declaration():
             self.declaration(self.advance())
         body = self.region([])
+        preamble = tuple(takewhile(lambda op: op.kind in (ops.HOST, ops.DEFINE), body.ops))
+        del body.ops[: len(preamble)]
         self.finish_line()
         if self.pending:
             self.advance()
@@ -139,6 +141,7 @@ class _Parser:
             fast_math="fast_math" in options,
             offsets=self.offsets,
             arena_size=options.get("arena", [0])[0],
+            preamble=preamble,
         )
 
     def advance(self) -> _Line:
@@ -276,13 +279,15 @@ class _Parser:
 
     def attribute(self, op: Op) -> object:
         line = self.line
+        if op.kind.attribute is ops.OpDef:
+            return line.one_of(ops.OPS, "an op")
         if op.kind.regions:
             words = line.several(line.take)
             self.labels[words[0]] = op
-            return "no_wrap" in words or None
-        return (
-            line.one_of(self.labels, "a label") if op.kind.is_terminator else self.literal(op.kind.attribute)
-        )
+            return op.kind.flag in words or None
+        if op.kind.is_terminator:
+            return line.one_of(self.labels, "a label")
+        return line.accept(op.kind.flag) or self.literal(op.kind.attribute)
 
     def literal(self, type: Any) -> object:
         line = self.line
@@ -304,4 +309,4 @@ class _Parser:
             return line.one_of(*named[type])
         if type in (Box, str):
             return self.box() if type is Box else line.name()
-        return line.accept("no_wrap") or line.accept("added") or int(line.take())
+        return int(line.take())

@@ -125,7 +125,7 @@ class _Listing:
         self.place = ""
 
     def text(self) -> str:
-        self.region(self.kernel.body, "  ")
+        self.region(Region((), [*self.kernel.preamble, *self.kernel.body.ops]), "  ")
         declarations = [f"  {row}" for row in self.declarations.values()] + [""] * bool(self.declarations)
         return "\n".join([self.header(), *declarations, *self.rows, "}", ""])
 
@@ -174,7 +174,7 @@ class _Listing:
     def attribute(self, op: Op) -> str:
         match op.attr:
             case True:
-                return "added" if op.kind in (ops.BARRIER, ops.PLANE_BARRIER) else "no_wrap"
+                return op.kind.flag
             case Op():
                 return self.names.label(op.attr)
             case ArrayParam(name) | ScalarParam(name):

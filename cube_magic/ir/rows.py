@@ -111,6 +111,8 @@ class OpDef:
     """None leaves them to its rule in the verifier."""
     attribute: Any = None
     """Its type, such as `int`, `bool | None` or `tuple[int, int]`."""
+    flag: str = "no_wrap"
+    """How the attribute True is written."""
     regions: int = 0
     also: Effect = Effect.NONE
     """Its effects, besides the reads and writes that its operands show."""
@@ -124,6 +126,8 @@ class OpDef:
     atomic: bool = False
     hopper: bool = False
     """It needs sm_90a."""
+    lowered: bool = False
+    """Only a lowering makes it, so only the back ends that list that lowering have a rule for it."""
 
     def __post_init__(self) -> None:
         assert not self.also & (Effect.READ | Effect.WRITE), "say which operand is read or written"
@@ -170,6 +174,11 @@ class OpDef:
     def is_pure(self) -> bool:
         """Its results follow from its operands and its attribute, and it does nothing else."""
         return not (self.effects or self.convergent or self.regions)
+
+    @cached_property
+    def is_constant(self) -> bool:
+        """It has no operands, and gives all the units of a cube the same result wherever it stands."""
+        return not (self.operands or self.typing or self.regions) and self.result is Result.LIKE_OPERANDS
 
     @cached_property
     def is_terminator(self) -> bool:

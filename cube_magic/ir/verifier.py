@@ -9,7 +9,7 @@ from cube_magic.diagnostics import InternalError
 from cube_magic.ir import ops
 from cube_magic.ir.attributes import Fault
 from cube_magic.ir.hopper import TileMap, corner_of, registers_of
-from cube_magic.ir.memory import MAX_RANK
+from cube_magic.ir.memory import MAX_RANK, ScalarParam
 from cube_magic.ir.nodes import Constant, Kernel, Op, Region, Value
 from cube_magic.ir.ops import OpDef
 from cube_magic.ir.types import (
@@ -32,6 +32,8 @@ from cube_magic.ir.types import (
 
 def verify(kernel: Kernel) -> None:
     """Raises InternalError at the first op that breaks a rule."""
+    for op in kernel.preamble:
+        _Verifier(kernel).region(Region((), [op, Op(ops.RETURN, (), (), op.span)]), None)
     _Verifier(kernel).region(kernel.body, None)
 
 
@@ -271,9 +273,31 @@ def _product_wait(_: _Verifier, op: Op) -> None:
     _signature(op, [F32] * len(op.results), [F32] * len(op.results))
 
 
-@_rule(ops.UNIFORM, *ops.kinds(lambda kind: kind.among is ops.Among.PLANE and kind.results is None))
+@_rule(ops.UNIFORM, *ops.kinds(lambda kind: kind.among is ops.Among.PLANE))
 def _like_its_operand(_: _Verifier, op: Op) -> None:
-    _same_types(op.results, [op.operand("x").type], "results")
+    _require(len(op.operands) <= len(op.kind.operands), "it has more than one mask")
+    if op.kind.results is None:
+        _same_types(op.results, [op.operand("x").type], "results")
+
+
+@_rule(ops.NULL)
+def _null(_: _Verifier, op: Op) -> None:
+    _require(len(op.results) == 1 and isinstance(op.result.type, Space), "its result is not a reference")
+
+
+@_rule(ops.HOST, ops.DEFINE)
+def _preamble(verifier: _Verifier, op: Op) -> None:
+    (body,), params = op.regions, verifier.kernel.params
+    _require(op in verifier.kernel.preamble, "it is not in the preamble")
+    allowed = (
+        inner.kind.evaluate or (op.kind, inner.kind) == (ops.HOST, ops.SCALAR) for inner in body.ops[:-1]
+    )
+    _require(all(allowed), "it holds more than arithmetic")
+    if op.kind is ops.HOST:
+        scalars = [param.type for param in params if isinstance(param, ScalarParam)]
+        _same_types(op.results, scalars[-len(op.results) :], "results")
+    else:
+        _same_types(op.results, [op.attr.typing and op.attr.typing(_types(body.args))], "results")
 
 
 @_rule(ops.CHECK)

@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from cube_magic.backends.cpu import CPU
 from cube_magic.ir.parser import parse_kernel
 from cube_magic.ir.verifier import verify
+from cube_magic.pipeline import lower, verifier
 from cube_magic.runtime.arrays.arguments import Arguments
 from cube_magic.runtime.arrays.views import View
 from cube_magic.runtime.devices.cpu.program import NativeProgram
@@ -27,4 +29,4 @@ def launch(program, cube_count=(1, 1, 1), **values):
 
 
 def compile_ir(text):
-    return NativeProgram(parse(text))
+    return NativeProgram(lower(parse(text), CPU, verifier))

@@ -9,13 +9,15 @@ from cube_magic.backends.cpu import HANDLED, native
 from cube_magic.backends.cpu.arithmetic import C_LIBRARY
 from cube_magic.ir import ops
 from cube_magic.ir.types import BF16, BOOL, F16, F32, F64, HALVES, SCALARS
+from cube_magic.lowering.async_copies import ASYNCHRONOUS
 from tests.cpu.harness import compile_ir, launch
 
 INEXACT = (C_LIBRARY - {ops.FMOD}) | {ops.RSQRT}
 
 
 def test_every_op_is_handled_but_the_slots_that_no_back_end_sees():
-    assert set(ops.kinds(lambda kind: not kind.hopper)) - HANDLED == {ops.SLOT, ops.SLOT_LOAD, ops.SLOT_STORE}
+    slots = {ops.SLOT, ops.SLOT_LOAD, ops.SLOT_STORE}
+    assert set(ops.kinds(lambda kind: not (kind.hopper or kind.lowered))) - HANDLED - ASYNCHRONOUS == slots
 
 
 @pytest.fixture(params=["this processor", "one with no extensions"])
@@ -102,7 +104,7 @@ def test_arithmetic(type, scalar):
     cases = [
         (kind, [f"%x{n}" for n in range(arity)], result)
         for kind, arity in itertools.product(ops.OPS.values(), (1, 2, 3))
-        if kind.typing and (result := kind.typing([type] * arity))
+        if kind.typing and not kind.lowered and (result := kind.typing([type] * arity))
     ]
     for (kind, given, result), actual in zip(cases, evaluate(type, cases, inputs, scalar=scalar)):
         wide = [x.astype(np.float64) if kind in INEXACT else x for x in inputs[: len(given)]]

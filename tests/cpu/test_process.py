@@ -12,9 +12,10 @@ import llvmlite.binding as llvm
 import numpy as np
 import pytest
 
-from cube_magic.backends.cpu import arithmetic, generate, native
+from cube_magic.backends.cpu import CPU, arithmetic, generate, native
 from cube_magic.backends.cpu.llvm import CUT
 from cube_magic.ir import ops
+from cube_magic.pipeline import lower
 from cube_magic.runtime.devices import cpu
 from cube_magic.runtime.devices.cpu import workers
 from cube_magic.runtime.errors import BackendUnavailable
@@ -140,7 +141,7 @@ def test_a_huge_kernel_is_right_without_the_optimizer():
     """).kernel
     x, out = np.arange(400, dtype=np.int32), np.zeros(40, np.int32)
     kernel[1, 40](x, out)
-    assert native.is_huge(generate(kernel.latest.compiled.kernel).text)
+    assert native.is_huge(generate(lower(kernel.latest.compiled.kernel.copy(), CPU)).text)
     assert out.tolist() == [x[u : u + 260].sum() for u in range(40)]
 
 
@@ -155,7 +156,10 @@ def test_a_huge_kernel_runs_on_a_stack_of_its_own_size(monkeypatch):
             x[UNIT_POS] = mine + sum(x[64 + i] for i in range(700))
     """).kernel
     kernel[1, 32](x := np.arange(800.0))
-    assert native.is_huge(text := generate(kernel.latest.compiled.kernel).text) and CUT in text
+    assert (
+        native.is_huge(text := generate(lower(kernel.latest.compiled.kernel.copy(), CPU)).text)
+        and CUT in text
+    )
     assert (x[:32] == np.arange(32) + sum(range(1200)) + sum(range(64, 764))).all()
 
 
@@ -229,7 +233,9 @@ def test_the_oldest_processors_need_nothing_but_the_c_library(triple):
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     processor = native.Processor(triple, "", "")
-    source = generate(kernel.compile(cube_dim=32).kernel, converts_f16=processor.converts_f16)
+    source = generate(
+        lower(kernel.compile(cube_dim=32).kernel.copy(), CPU), converts_f16=processor.converts_f16
+    )
     machine = processor.new_target_machine()
     with native.optimized(source.text, machine) as module:
         assembly = machine.emit_assembly(module)

@@ -8,8 +8,10 @@ import random
 import numpy as np
 import pytest
 
-from cube_magic.backends.cpu import generate
+from cube_magic.backends.cpu import CPU, generate
 from cube_magic.ir.parser import parse_kernel
+from cube_magic.ir.printer import print_kernel
+from cube_magic.pipeline import lower
 from tests.support import load
 
 SEEDS = range(int(os.environ.get("CUBE_CPU_SEEDS", 12)))
@@ -182,4 +184,5 @@ def test_agrees_with_the_simulator(seed, locks):
 
     # The disk cache takes the IR's text to say all that the code depends on.
     compiled = kernel.latest.compiled
-    assert generate(parse_kernel(compiled.ir)) == generate(compiled.kernel)
+    lowered = lower(compiled.kernel.copy(), CPU)
+    assert generate(parse_kernel(print_kernel(lowered, lines=False))) == generate(lowered)

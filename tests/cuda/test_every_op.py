@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from cube_magic.backends.cuda import generate, nvrtc
+from cube_magic.backends.cuda import CUDA, generate, nvrtc
 from cube_magic.backends.cuda.rules import RULES
 from cube_magic.diagnostics import Source, Span
 from cube_magic.ir import ops
@@ -14,6 +14,7 @@ from cube_magic.ir.memory import ArrayParam, Buffer, ScalarParam, Table
 from cube_magic.ir.nodes import TRUE, Constant, Kernel, Region
 from cube_magic.ir.types import BOOL, F32, F64, HALVES, I32, INTEGERS, NUMBERS, SCALARS, U8, U64, Space
 from cube_magic.ir.verifier import verify
+from cube_magic.pipeline import lower, verifier
 from cube_magic.targets import TARGETS
 from tests.cuda.support import needs_nvrtc
 
@@ -44,12 +45,12 @@ class Sketch(Builder):
         kernel = Kernel("everything", SPAN, (*self.arrays, *self.scalars), (48, 1, 1), I32, self.region)
         kernel.offsets, kernel.arena_size = {self.buffer: 0}, 64
         verify(kernel)
-        return generate(kernel, target)
+        return generate(lower(kernel, CUDA, verifier), target)
 
 
 def arithmetic(k):
     for kind, type, arity in itertools.product(ops.OPS.values(), SCALARS, (1, 2, 3)):
-        if kind.typing and kind.typing([type] * arity):
+        if kind.typing and not kind.lowered and kind.typing([type] * arity):
             k.keep(k.value(kind, *[k.a[type]] * arity))
 
 
@@ -105,7 +106,9 @@ def reports(k):
 
 
 def test_every_op_has_a_rule():
-    assert set(RULES) == set(ops.OPS.values()) - SLOTS
+    assert {kind for kind in RULES if not kind.lowered} == set(
+        ops.kinds(lambda kind: not kind.lowered)
+    ) - SLOTS
 
 
 @pytest.mark.parametrize(

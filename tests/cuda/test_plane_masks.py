@@ -3,8 +3,6 @@
 import numpy as np
 import pytest
 
-from cube_magic.analysis.uniformity import Uniformity
-from cube_magic.backends.lowering.plane_masks import Splits, carry_plane_masks
 from cube_magic.ir import ops
 from cube_magic.ir.attributes import Check, Fault
 from cube_magic.ir.builder import Builder
@@ -12,6 +10,7 @@ from cube_magic.ir.memory import ArrayParam
 from cube_magic.ir.nodes import TRUE, Constant, Region
 from cube_magic.ir.types import BOOL, I32, U32, U64, Space
 from cube_magic.ir.verifier import verify
+from cube_magic.lowering.plane_masks import mask_planes
 from cube_magic.simulator import simulate
 from tests.conformance.programs import UNITS, Program
 from tests.support import load
@@ -35,7 +34,7 @@ def assert_masks_when_run(region, returned):
             out.value(ops.ATOMIC_OR, *returned, present, type=U32, attr=4)
         elif op.kind.among is ops.Among.PLANE:
             mask = op.operands.pop()
-            if op.kind is ops.PLANE_BALLOT and op.result.type is U32:
+            if op.kind is ops.PLANE_MASK:
                 gone = out.value(ops.ATOMIC_LOAD, *returned, type=U32, attr=4)
                 mask = out.value(ops.AND, mask, out.value(ops.NOT, gone))
                 op.kind, op.operands = ops.CAST, [out.value(ops.PLANE_BALLOT, *op.operands, type=U64)]
@@ -48,7 +47,8 @@ def assert_masks_when_run(region, returned):
 def test_masks_hold_the_lanes_that_run_together(seed):
     program, out, n = Program(seed), np.zeros(UNITS, np.uint64), 2 + seed % 2
     kernel = load(program.source).kernel.compile(cube_dim=UNITS).kernel.copy()
-    carry_plane_masks(kernel, Splits(kernel, Uniformity(kernel)))
+    mask_planes(kernel)
+    verify(kernel)
 
     start = Builder(Region(), kernel.span)
     plane = start.value(ops.SHR, start.value(ops.UNIT_POS, type=I32, attr=0), Constant(I32, 5))

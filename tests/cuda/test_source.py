@@ -6,10 +6,11 @@ import runpy
 import numpy as np
 import pytest
 
-from cube_magic.backends.cuda import generate, nvrtc, prelude
+from cube_magic.backends.cuda import CUDA, generate, nvrtc, prelude
 from cube_magic.backends.cuda.rules import CALLED_BUILTINS
 from cube_magic.backends.cuda.syntax import comment
 from cube_magic.ir.printer import print_kernel
+from cube_magic.pipeline import lower
 from cube_magic.targets import TARGETS
 from examples import kernels as examples
 from tests.conformance.programs import UNITS, Program
@@ -108,7 +109,7 @@ def test_lines_map_to_the_users():
 
 
 def test_generating_leaves_the_kernel_as_it_was():
-    kernel = load(Program(3).source).kernel.compile(cube_dim=UNITS).kernel
+    kernel = lower(load(Program(3).source).kernel.compile(cube_dim=UNITS).kernel.copy(), CUDA)
     before = print_kernel(kernel)
     assert generate(kernel, TARGETS["sm_80"]).text == generate(kernel, TARGETS["sm_80"]).text
     assert print_kernel(kernel) == before

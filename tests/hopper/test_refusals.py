@@ -5,6 +5,7 @@ import pytest
 
 from cube_magic import CompileError
 from cube_magic.backends import cpu, cuda, spirv
+from cube_magic.pipeline import lower
 from cube_magic.targets import TARGETS
 from tests.hopper.support import PIPELINE, edited, kernel_of, pipeline_arrays
 
@@ -114,9 +115,9 @@ def test_other_architectures(arch):
 def test_other_back_ends():
     kernel = compiled(PIPELINE).kernel
     with pytest.raises(CompileError, match="compiled for the CPU"):
-        cpu.generate(kernel)
+        lower(kernel, cpu.CPU)
     with pytest.raises(CompileError, match="compiled for Vulkan"):
-        spirv.generate(kernel, None)
+        lower(kernel, spirv.backend_of(spirv.Adapter()))
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ def run(body, units=4, cubes=1, head="", declare="", out=None, **options):
 
 
 def test_every_op_has_a_rule():
-    assert set(ops.OPS.values()) <= set(RULES)
+    assert set(ops.kinds(lambda kind: not kind.lowered)) <= set(RULES)
 
 
 def test_a_false_guard_touches_nothing_and_reads_zero():

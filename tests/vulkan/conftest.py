@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from cube_magic.backends.spirv import backend_of, generate
-from cube_magic.backends.spirv.adapter import Adapter
+from cube_magic.backends.spirv import backend_of
+from tests.vulkan.refusals import shader_of
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def disassemble():
         pytest.skip("needs spirv-tools")
 
     def text(kernel):
-        binary = generate(kernel.compile(cube_dim=64).kernel, Adapter()).binary
+        binary = shader_of(kernel.compile(cube_dim=64).kernel).binary
         return subprocess.check_output(["spirv-dis", "-"], input=binary).decode()
 
     return text

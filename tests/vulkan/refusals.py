@@ -5,6 +5,10 @@ The adapter here is wgpu's, not our own record of it, so a feature that we fail 
 
 import re
 
+from cube_magic.backends.spirv import backend_of, generate
+from cube_magic.backends.spirv.adapter import Adapter
+from cube_magic.pipeline import lower, verifier
+
 
 def by_design(adapter):
     return True
@@ -39,3 +43,8 @@ EXPECTED = {
 def is_expected(message, adapter):
     found = ((re.search(pattern, message), holds) for pattern, holds in EXPECTED.items())
     return any(match and holds(adapter, *match.groups()) for match, holds in found)
+
+
+def shader_of(kernel):
+    """For the least adapter that Vulkan allows."""
+    return generate(lower(kernel.copy(), backend_of(Adapter()), verifier), Adapter())

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from cube_magic import CompileError
-from cube_magic.backends.lowering.copies import ASYNCHRONOUS
-from cube_magic.backends.spirv import HANDLED, generate
-from cube_magic.backends.spirv.adapter import Adapter
+from cube_magic.backends.spirv import control, emitter
 from cube_magic.diagnostics import UnsupportedError
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import Op
+from cube_magic.lowering.async_copies import ASYNCHRONOUS
 from tests.support import load
+from tests.vulkan.refusals import shader_of
 
 LEAST = {"has_int64": False, "has_float64": False, "has_int64_atomics": False, "has_float_atomics": False}
 
@@ -21,7 +21,10 @@ def kernel_with(*lines, parameters="x: Array[i32]"):
 
 
 def test_every_op_is_handled_or_refused():
-    refused = set(ops.OPS.values()) - HANDLED - ASYNCHRONOUS - {ops.SLOT, ops.SLOT_LOAD, ops.SLOT_STORE}
+    handled = {*control.HANDLED, *emitter.RULES, *ASYNCHRONOUS}
+    refused = (
+        set(ops.kinds(lambda kind: not kind.lowered)) - handled - {ops.SLOT, ops.SLOT_LOAD, ops.SLOT_STORE}
+    )
     assert refused >= ops.MATRIX_OPS
     assert not any(kind.evaluate or kind.among is ops.Among.PLANE or kind.atomic for kind in refused)
     for kind in refused:
@@ -29,7 +32,7 @@ def test_every_op_is_handled_or_refused():
         span = next(op.span for op in kernel.walk() if op.kind is ops.STORE)
         kernel.body.ops.insert(0, Op(kind, (), (), span, attr=(4, 4, 4)))
         with pytest.raises(UnsupportedError) as caught:
-            generate(kernel, Adapter())
+            shader_of(kernel)
         assert caught.value.line == 4
 
 
@@ -105,7 +108,7 @@ def test_shared_memory_is_reused_up_to_the_limit_and_no_further(vulkan, pretend)
 def test_local_arrays_count_together():
     def shader(length):
         lines = ["a = LocalArray(i32, 1024)", f"b = LocalArray(u8, {length})", "a[u] = b[x[u]] = u"]
-        return generate(kernel_with(*lines, "x[u] = a[x[u]] + b[u]").compile().kernel, Adapter())
+        return shader_of(kernel_with(*lines, "x[u] = a[x[u]] + b[u]").compile().kernel)
 
     shader(4096)
     with pytest.raises(UnsupportedError, match=r"8,192 B of local arrays, .* needs 8,193 B") as caught:

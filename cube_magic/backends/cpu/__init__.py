@@ -1,4 +1,4 @@
-"""Final IR to LLVM IR, for the processor of this machine. `native` turns that into object code.
+"""Lowered IR to LLVM IR, for the processor of this machine. `native` turns that into object code.
 
 A plane is one masked vector of 32 lanes, and the planes of a cube take turns on one worker. To read it, start
 with launch.py (how the code is called), schedule.py (barriers), forms.py (what stays scalar) and control.py
@@ -9,8 +9,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from cube_magic.backends import Backend
+from cube_magic.backends import Backend, Lack
 from cube_magic.backends.cpu import atomics, collectives, inputs, matrices, memory, reports
+from cube_magic.backends.cpu.arithmetic import expand_math
 from cube_magic.backends.cpu.control import NESTED, Control
 from cube_magic.backends.cpu.divergence import Divergence
 from cube_magic.backends.cpu.elementwise import ELEMENTWISE, apply
@@ -18,17 +19,16 @@ from cube_magic.backends.cpu.emitter import Emitter, Rule
 from cube_magic.backends.cpu.forms import LANES
 from cube_magic.backends.cpu.llvm import Module
 from cube_magic.backends.cpu.locals import Locals
-from cube_magic.backends.cpu.pacing import Waits, may_spin
+from cube_magic.backends.cpu.pacing import Waits
 from cube_magic.backends.cpu.plane import Lanes, held_as
 from cube_magic.backends.cpu.schedule import Schedule
-from cube_magic.backends.cpu.sections import add_sections
-from cube_magic.backends.lowering.copies import ASYNCHRONOUS, copy_at_once
 from cube_magic.diagnostics import CompileError
 from cube_magic.ir import ops
-from cube_magic.ir.hopper import require_hopper
 from cube_magic.ir.nodes import Kernel, Op
+from cube_magic.lowering.async_copies import copy_at_once
+from cube_magic.lowering.sections import add_sections
 
-CPU = Backend("cpu", LANES, lacks=frozenset(ops.kinds(lambda kind: kind.hopper)))
+CPU = Backend("cpu", LANES, (Lack.of_hopper("the CPU"),), (copy_at_once, add_sections, expand_math))
 
 
 @dataclass(frozen=True)
@@ -54,25 +54,18 @@ RULES: dict[ops.OpDef, Rule] = {
     **reports.RULES,
 }
 
-HANDLED = frozenset({*RULES, *NESTED, *ASYNCHRONOUS, *ops.kinds(lambda kind: kind.is_terminator)})
+HANDLED = frozenset({*RULES, *NESTED, *ops.kinds(lambda kind: kind.is_terminator)})
 
 
 def generate(kernel: Kernel, *, converts_f16: bool = False) -> CpuSource:
-    """The kernel must be allocated. It is not changed."""
     assert kernel.plane_dim == LANES, kernel.plane_dim
-    require_hopper(kernel, None, "the CPU")
     for op in kernel.walk():
         if op.kind not in HANDLED:
             raise CompileError(
                 op.span, f"`{op.kind}` does not run on the CPU", 'Launch it with `.on("sim")`.'
             )
-    sections: frozenset[Op] = frozenset()
-    if any(op.kind in ASYNCHRONOUS or may_spin(op) for op in kernel.walk()):
-        kernel = kernel.copy()
-        copy_at_once(kernel)
-        sections = add_sections(kernel)
     module, locals = Module(converts_f16=converts_f16), Locals.of(kernel)
-    divergence = Divergence(kernel, sections)
+    divergence = Divergence(kernel)
     schedule = Schedule(module, kernel, locals.plane_bytes, Waits.of(kernel, divergence))
     Control(Emitter(kernel, divergence, schedule, locals, RULES)).region(kernel.body)
     frame_bytes = schedule.close()

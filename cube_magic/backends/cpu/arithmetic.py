@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+import numpy as np
+
 from cube_magic.backends.cpu.conversions import convert
-from cube_magic.backends.cpu.llvm import BIT, DOUBLE, FLOAT, INT32, INT64, Function, Reg, Ty, constant, zero
+from cube_magic.backends.cpu.llvm import BIT, DOUBLE, FLOAT, INT32, INT64, Function, Reg, Ty, zero
 from cube_magic.ir import ops
+from cube_magic.ir.nodes import Kernel
 from cube_magic.ir.ops import OpDef
-from cube_magic.ir.types import BF16, F16, Scalar
+from cube_magic.ir.types import BF16, F16, F32, Scalar
+from cube_magic.lowering.math import EXPANSIONS, define_math
 
 Rule = Callable[..., Reg]
 """(function, the operands' type, *operands)"""
@@ -94,8 +98,13 @@ def _shift(f: Function, type: Scalar, name: str, x: Reg, count: Reg) -> Reg:
     return f.select(f.compare("ult", count, type.bits), f.op(name, x, count), 0)
 
 
-def _reciprocal_sqrt(f: Function, type: Scalar, x: Reg) -> Reg:
-    return f.op("fdiv", constant(x.type, 1.0), f.intrinsic("sqrt", x))
+def _scale(f: Function, type: Scalar, x: Reg, exponent: Reg) -> Reg:
+    """In two steps, since 2 ** exponent itself may overflow or be denormal."""
+    format, half = np.finfo(type.dtype), f.op("ashr", exponent, 1)
+    for step in half, f.op("sub", exponent, half):
+        biased = f.resize(f.op("add", step, format.maxexp - 1), Ty(f"i{type.bits}"))
+        x = f.op("fmul", x, f.bitcast(f.op("shl", biased, format.nmant), x.type))
+    return x
 
 
 def _pack(half: Scalar) -> Rule:
@@ -118,23 +127,7 @@ def _hypotenuse(f: Function, type: Scalar, a: Reg, b: Reg) -> Reg:
 
 DIVISIONS = frozenset({ops.FLOOR_DIV, ops.MOD, ops.QUOTIENT, ops.REMAINDER})
 
-C_LIBRARY = frozenset(
-    {
-        ops.FMOD,
-        ops.POW,
-        ops.HYPOT,
-        ops.EXP,
-        ops.EXP2,
-        ops.EXPM1,
-        ops.LOG,
-        ops.LOG2,
-        ops.LOG10,
-        ops.LOG1P,
-        ops.ERF,
-    }
-    | {ops.SIN, ops.COS, ops.TAN, ops.ASIN, ops.ACOS, ops.ATAN, ops.ATAN2}
-    | {ops.SINH, ops.COSH, ops.TANH, ops.ASINH, ops.ACOSH, ops.ATANH}
-)
+C_LIBRARY = frozenset({*EXPANSIONS, ops.FMOD} - {ops.RSQRT})
 """Their rules call the C library that Python itself is linked with, and so take only scalars."""
 
 RULES: dict[OpDef, Rule] = {
@@ -175,10 +168,22 @@ RULES: dict[OpDef, Rule] = {
     ops.PACK_F16: _pack(F16),
     ops.PACK_BF16: _pack(BF16),
     ops.SQRT: _intrinsic("sqrt"),
-    ops.RSQRT: _reciprocal_sqrt,
     ops.FLOOR: _intrinsic("floor"),
     ops.CEIL: _intrinsic("ceil"),
     ops.TRUNC: _intrinsic("trunc"),
     ops.RINT: _intrinsic("rint"),
     ops.COPYSIGN: _intrinsic("copysign"),
+    ops.NATIVE_ADD: _instruction("", "fadd"),
+    ops.NATIVE_SUB: _instruction("", "fsub"),
+    ops.NATIVE_MUL: _instruction("", "fmul"),
+    ops.NATIVE_DIV: _instruction("", "fdiv"),
+    ops.NATIVE_FMA: _intrinsic("fmuladd"),
+    ops.LDEXP: _scale,
 }
+
+_COMMONEST = frozenset({ops.EXP, ops.EXP2, ops.LOG, ops.LOG2, ops.TANH})
+
+
+def expand_math(kernel: Kernel) -> None:
+    """A plane computes a series all at once, where the C library takes a call for each lane."""
+    define_math(kernel, lambda kind, type: kind not in C_LIBRARY or (type is F32 and kind in _COMMONEST))

@@ -18,10 +18,10 @@ from cube_magic.backends.cpu.launch import Word
 from cube_magic.backends.cpu.llvm import INT32, Block, Reg, Variable, zero
 from cube_magic.backends.cpu.pacing import is_short
 from cube_magic.backends.cpu.plane import Lanes, held_as, part_types
-from cube_magic.backends.cpu.sections import exits
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import Op, Region, Value
 from cube_magic.ir.types import BOOL
+from cube_magic.lowering.jumps import jumps_out_of
 
 _PATIENCE = 32
 """Passes of a loop that may spin, after which the lanes that wait for it go ahead."""
@@ -160,7 +160,9 @@ class Control:
 
     def _gates_out_of(self, block: Op) -> list[Gate]:
         divergence = self._e.divergence
-        joins = dict.fromkeys([divergence.ends[block], *(divergence.target(j, None) for j in exits(block))])
+        joins = dict.fromkeys(
+            [divergence.ends[block], *(divergence.target(j, None) for j in jumps_out_of(block))]
+        )
         return [self._gates[join] for join in joins if join]
 
     def _drop_split_lanes(self, op: Op) -> None:

@@ -7,21 +7,15 @@ times.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from cube_magic.backends.cpu import forms
 from cube_magic.backends.cpu.forms import UNIFORM, VARYING, Form
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import Constant, Kernel, Op, Region, Value
+from cube_magic.ir.rows import Result
 from cube_magic.ir.types import I32, Space
-
-_SAME_IN_ALL_LANES = frozenset(
-    {ops.CUBE_POS, ops.CUBE_COUNT, ops.SCALAR, ops.ARRAY, ops.EXTENT, ops.STRIDE, ops.MISALIGNMENT}
-    | {ops.TABLE, ops.SHARED, ops.LOCAL}
-    | {ops.PLANE_SUM, ops.PLANE_PROD, ops.PLANE_MIN, ops.PLANE_MAX}
-    | {ops.PLANE_ALL, ops.PLANE_ANY, ops.PLANE_BALLOT}
-)
 
 
 @dataclass(eq=False)
@@ -31,7 +25,7 @@ class Join:
     values: Sequence[Value]
     ends_loop: bool = False
     ends_section: bool = False
-    """Lanes may be split at a spin before it, and so run each op there at different times. See sections.py."""
+    """Lanes may be split at a spin before it, and so run each op there at different times. See lowering/sections.py."""
     divergent: bool = False
     """Lanes that set out together may arrive apart, so a jump leaves its lanes to wait for the rest."""
     leaky: bool = False
@@ -58,7 +52,7 @@ def position_steps(cube_dim: Sequence[int], axis: int) -> list[tuple[ops.OpDef, 
 class Divergence:
     """Starts from the hope that nothing diverges, and walks the kernel until no fact changes."""
 
-    def __init__(self, kernel: Kernel, sections: Collection[Op] = ()) -> None:
+    def __init__(self, kernel: Kernel) -> None:
         self._cube_dim = kernel.cube_dim
         self._forms: dict[Value, Form] = {}
         self._open: list[Join] = []
@@ -66,9 +60,8 @@ class Divergence:
         self.passes: dict[Op, Join] = {}
         for op in kernel.walk():
             if op.regions:
-                self.ends[op] = Join(
-                    op.results, op.kind in ops.LOOPS, op in sections, divergent=op in sections
-                )
+                is_section = op.kind is ops.BLOCK and op.attr is True
+                self.ends[op] = Join(op.results, op.kind in ops.LOOPS, is_section, divergent=is_section)
             if op.kind in ops.LOOPS:
                 self.passes[op] = Join(op.carried)
         self._changed = True
@@ -108,7 +101,7 @@ class Divergence:
             return forms.flat(*operands)
         if op.kind in (ops.CHECK, ops.UNIFORM):
             return operands[0]
-        return UNIFORM if op.kind in _SAME_IN_ALL_LANES else VARYING
+        return UNIFORM if op.kind.is_constant or op.kind.result is Result.PER_PLANE else VARYING
 
     def _visit_nested(self, op: Op) -> None:
         end, depth = self.ends[op], len(self._open)

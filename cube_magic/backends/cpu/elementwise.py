@@ -10,13 +10,15 @@ from cube_magic.backends.cpu.arithmetic import C_LIBRARY, DIVISIONS, RULES, divi
 from cube_magic.backends.cpu.conversions import convert
 from cube_magic.backends.cpu.llvm import INT32, INT64, Function, Reg, constant, zero
 from cube_magic.backends.cpu.plane import Lanes, Plane, machine_type
-from cube_magic.backends.cpu.series import SERIES
 from cube_magic.ir import ops
+from cube_magic.ir.nodes import Constant, Region, Value
 from cube_magic.ir.ops import OpDef
-from cube_magic.ir.types import BOOL, F32, HALVES, Scalar
+from cube_magic.ir.types import BOOL, HALVES, Scalar
+from cube_magic.lowering.math import EXPANSIONS
 
-ELEMENTWISE = frozenset({*RULES, ops.CAST, ops.BITCAST})
+ELEMENTWISE = frozenset({*RULES, *EXPANSIONS, ops.CAST, ops.BITCAST})
 
+_LONGEST_INLINED = 8
 _LOGIC = frozenset({ops.AND, ops.OR, ops.XOR, ops.NOT})
 _MIRRORED = {ops.GT: ops.LT, ops.LT: ops.GT, ops.LE: ops.GE, ops.GE: ops.LE, ops.EQ: ops.EQ, ops.NE: ops.NE}
 
@@ -39,7 +41,7 @@ def apply(plane: Plane, kind: OpDef, *operands: Lanes | int, to: Scalar | None =
     if _starts_at_zero(kind, values, form):
         return Lanes(result, form, (zero(machine_type(result)),) * form.rows)
     rows = zip(*(plane.bases(value, form.width) for value in values))
-    return Lanes(result, form, tuple(_compute(plane.f, kind, source, result, *row) for row in rows))
+    return Lanes(result, form, tuple(_compute(plane, kind, source, result, *row) for row in rows))
 
 
 def _starts_at_zero(kind: OpDef, values: Sequence[Lanes], form: forms.Form) -> bool:
@@ -48,14 +50,29 @@ def _starts_at_zero(kind: OpDef, values: Sequence[Lanes], form: forms.Form) -> b
     return period > 1 and (1 << values[0].form.narrowed(form.width).zeros) % period == 0
 
 
-def _compute(f: Function, kind: OpDef, source: Scalar, result: Scalar, *operands: Reg) -> Reg:
+def _compute(plane: Plane, kind: OpDef, source: Scalar, result: Scalar, *operands: Reg) -> Reg:
+    f = plane.f
     if kind is ops.CAST:
         return convert(f, operands[0], source, result)
     if kind is ops.BITCAST:
         return f.cast("bitcast", operands[0], machine_type(result))
-    if source is F32 and kind in SERIES:
-        return SERIES[kind](f, *operands)
+    if body := plane.definitions.get((kind, source)):
+        return _inline(plane, body, operands)
     return RULES[kind](f, source, *operands)
+
+
+def _inline(plane: Plane, body: Region, arguments: Sequence[Reg]) -> Reg:
+    found, width = dict(zip(body.args, arguments)), arguments[0].type.width
+
+    def register(value: Value) -> Reg:
+        if not isinstance(value, Constant):
+            return found[value]
+        return constant(machine_type(value.scalar).times(width), value.number)
+
+    for op in body.ops[:-1]:
+        operands = map(register, op.operands)
+        found[op.result] = _compute(plane, op.kind, op.operands[0].scalar, op.result.scalar, *operands)
+    return found[body.terminator.operands[0]]
 
 
 def _apply_varying(plane: Plane, kind: OpDef, values: Sequence[Lanes], result: Scalar) -> Lanes:
@@ -70,14 +87,15 @@ def _apply_varying(plane: Plane, kind: OpDef, values: Sequence[Lanes], result: S
         vectors = [plane.vector(value) for value in values]
         if kind in DIVISIONS and values[1].form.number is None:
             return divide_as_floats(plane.f, kind, source, *vectors)
-        return _compute(plane.f, kind, source, result, *vectors)
+        return _compute(plane, kind, source, result, *vectors)
 
     def one_by_one(plane: Plane, *values: Lanes) -> Reg:
-        return plane.map_lanes(machine_type(result), partial(_compute, plane.f, kind, source, result), values)
+        return plane.map_lanes(machine_type(result), partial(_compute, plane, kind, source, result), values)
 
-    if _has_no_vector_code(kind, values):
+    body = plane.definitions.get((kind, source))
+    if not body and _has_no_vector_code(kind, values):
         return plane.from_vector(result, plane.outlined(kind.name, one_by_one, *values))
-    if _is_bulky(kind, values, result):
+    if len(body.ops) > _LONGEST_INLINED if body else _is_bulky(kind, values, result):
         vectors = [plane.from_vector(source, plane.vector(value)) for value in values]
         return plane.from_vector(result, plane.outlined(f"{kind}.{result}", together, *vectors))
     return plane.from_vector(result, together(plane, *values))
@@ -87,9 +105,7 @@ def _has_no_vector_code(kind: OpDef, values: Sequence[Lanes]) -> bool:
     source = values[0].type
     if kind in DIVISIONS:
         return source.bits == 64
-    if kind in C_LIBRARY:
-        return source is not F32 or kind not in SERIES
-    return kind is ops.MUL_HI and source.bits == 64
+    return kind in C_LIBRARY or (kind is ops.MUL_HI and source.bits == 64)
 
 
 def _is_bulky(kind: OpDef, values: Sequence[Lanes], result: Scalar) -> bool:
@@ -97,9 +113,7 @@ def _is_bulky(kind: OpDef, values: Sequence[Lanes], result: Scalar) -> bool:
     if kind is ops.CAST:
         integer = source if result.is_float else result
         return result in HALVES or (source.is_float != result.is_float and integer.bits == 64)
-    return kind in (*SERIES, ops.PACK_F16, ops.PACK_BF16) or (
-        kind in DIVISIONS and values[1].form.number is None
-    )
+    return kind in (ops.PACK_F16, ops.PACK_BF16) or (kind in DIVISIONS and values[1].form.number is None)
 
 
 def _as_bits(plane: Plane, kind: OpDef, values: Sequence[Lanes]) -> Reg | None:

@@ -26,7 +26,7 @@ class Emitter(Plane):
         locals: Locals,
         rules: Mapping[OpDef, Rule],
     ) -> None:
-        super().__init__(schedule.f, schedule.lanes)
+        super().__init__(schedule.f, schedule.lanes, kernel.definitions)
         self.kernel = kernel
         self.schedule = schedule
         self.locals = locals

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from cube_magic.backends.cpu.divergence import Divergence
@@ -11,6 +10,7 @@ from cube_magic.backends.cpu.forms import LANES
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import Constant, Kernel, Op, Region
 from cube_magic.ir.types import Space
+from cube_magic.lowering.sections import may_spin, with_holders
 
 _SHORT = 1 << 14
 
@@ -65,7 +65,7 @@ class Waits:
         spinning = frozenset(filter(may_spin, every_op))
         barriers = any(op.kind is ops.BARRIER for op in every_op)
         striding = frozenset(op for op in every_op if kernel.units > LANES and _strides(op, divergence))
-        return Waits(barriers, spinning, frozenset(holders(kernel, spinning)), striding)
+        return Waits(barriers, spinning, frozenset(with_holders(kernel, spinning)), striding)
 
 
 def _strides(op: Op, divergence: Divergence) -> bool:
@@ -77,27 +77,8 @@ def _strides(op: Op, divergence: Divergence) -> bool:
     for inner in body:
         if inner.kind.evaluate and not moving.isdisjoint(inner.operands):
             moving.add(inner.result)
-    accesses = (inner for inner in body if inner.kind.is_access and inner.operands[0].type is Space.GLOBAL)
-    in_step = any(inner.kind is ops.BARRIER for inner in body)
-    return not in_step and any(access.operands[1] in moving for access in accesses)
-
-
-def may_spin(op: Op) -> bool:
-    """A `while` loop can see what another unit does meanwhile only through an atomic or a fence."""
-    if op.kind is not ops.LOOP:
-        return False
-    body = list(op.regions[0].walk())
-    used = {operand for inner in body for operand in inner.operands}
-    listening = (
-        inner for inner in body if inner.kind is ops.FENCE or (inner.kind.atomic and inner.kind.reads)
+    extents = (
+        access.extent for inner in body for access in inner.accesses if access.reference.type is Space.GLOBAL
     )
-    return any(used.issuperset(inner.results) for inner in listening)
-
-
-def holders(kernel: Kernel, some: Iterable[Op]) -> set[Op]:
-    """Those ops, and the ops that hold one."""
-    found = set(some)
-    for op in reversed(list(kernel.walk())):
-        if any(not found.isdisjoint(region.ops) for region in op.regions):
-            found.add(op)
-    return found
+    in_step = any(inner.kind is ops.BARRIER for inner in body)
+    return not in_step and any(extent and extent.offset in moving for extent in extents)

@@ -22,7 +22,7 @@ from cube_magic.backends.cpu.llvm import (
     from_bits,
     zero,
 )
-from cube_magic.ir.nodes import Constant
+from cube_magic.ir.nodes import Constant, Definitions
 from cube_magic.ir.types import BOOL, F32, F64, I32, I64, Scalar, Space, Type
 
 EVERY_LANE = constant(INT32, -1)
@@ -95,9 +95,10 @@ class Plane:
     input.
     """
 
-    def __init__(self, f: Function, mask: Reg) -> None:
+    def __init__(self, f: Function, mask: Reg, definitions: Definitions) -> None:
         self.f = f
         self.mask = mask
+        self.definitions = definitions
 
     # --- From one representation to another
 
@@ -251,7 +252,7 @@ class Plane:
         if name not in self.f.module.functions:
             helper = Function(self.f.module, name, [INT32, *(part.type for part in passed)], cold=cold)
             parameters = iter(helper.parameters)
-            inner = Plane(helper, next(parameters))
+            inner = Plane(helper, next(parameters), self.definitions)
             helper.ret(body(inner, *(_received(argument, parameters) for argument in arguments)))
         return self.f.call(self.f.module.functions[name], mask or self.mask, *passed)
 

@@ -5,13 +5,11 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from cube_magic.analysis.references import referents, written_arrays
-from cube_magic.analysis.uniformity import Uniformity
 from cube_magic.backends.cuda.names import Names
-from cube_magic.backends.lowering.plane_masks import Splits, carry_plane_masks
 from cube_magic.ir import ops
 from cube_magic.ir.arguments import ArgumentLayout, Field, Role
 from cube_magic.ir.memory import ArrayParam, Buffer, Param, Table
-from cube_magic.ir.nodes import Kernel, Op, Value
+from cube_magic.ir.nodes import Kernel, Value
 from cube_magic.ir.records import sites
 from cube_magic.ir.types import BOOL, U8, U32, U64, Scalar
 from cube_magic.targets import Target
@@ -37,9 +35,7 @@ def stored(type: Scalar) -> Scalar:
 class Plan:
     def __init__(self, kernel: Kernel, target: Target, reserved: frozenset[str]) -> None:
         self.kinds = {op.kind for op in kernel.walk()}
-        needs_masks = any(kind.among is ops.Among.PLANE for kind in self.kinds)
-        self.kernel = kernel = kernel.copy() if needs_masks else kernel
-        """Its plane ops have their masks."""
+        self.kernel = kernel
         self.target = target
         self.polls = ops.POLL in self.kinds and ops.CHECK in self.kinds
         self.listens = self.polls or {ops.BARRIER_WAIT, ops.CHECK} <= self.kinds
@@ -55,16 +51,6 @@ class Plan:
         self.fields = {field: members.fresh(_field_name(field)) for field in layout.fields}
         self.tile_maps = {each: members.fresh(f"{each.array.name}_tiles") for each in layout.tile_maps}
         self._members = {(f.role, f.param, f.axis): name for f, name in self.fields.items()}
-
-        self.aligned_barriers: set[Op] = set()
-        """Those that whole planes are known to reach together."""
-        if needs_masks or ops.BARRIER in self.kinds:
-            uniformity = Uniformity(kernel)
-            if not self.polls and not _returns_part_of_a_plane(kernel, uniformity):
-                barriers = (op for op in kernel.walk() if op.kind is ops.BARRIER)
-                self.aligned_barriers = set(filter(uniformity.is_proved, barriers))
-            if needs_masks:
-                carry_plane_masks(kernel, Splits(kernel, uniformity))
 
     def member(self, role: Role, param: Param | None = None, axis: int = 0) -> str:
         """The name of a field of the kernel's one argument."""
@@ -94,13 +80,6 @@ class Plan:
         ):
             return False
         return array not in self.written or not any(kind.synchronizes for kind in self.kinds)
-
-
-def _returns_part_of_a_plane(kernel: Kernel, uniformity: Uniformity) -> bool:
-    if not any(op.kind is ops.RETURN and op is not kernel.body.terminator for op in kernel.walk()):
-        return False
-    splits = Splits(kernel, uniformity)
-    return any(any(splits.leaving(op).values()) for op in kernel.body.ops)
 
 
 def _storage_of(kernel: Kernel) -> list[Storage]:

@@ -52,6 +52,9 @@ _INFIX = {
 }
 
 
+NULL = Expr("nullptr")
+
+
 def infix(left: Expr, operator: str, right: Expr) -> Expr:
     level, loosest_left, loosest_right = _INFIX[operator]
     return Expr(f"{left.within(loosest_left)} {operator} {right.within(loosest_right)}", level)

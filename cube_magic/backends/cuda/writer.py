@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 from cube_magic.backends.cuda.inlining import inlined_values
 from cube_magic.backends.cuda.plan import Plan
-from cube_magic.backends.cuda.syntax import Expr, comment, literal, prefix
-from cube_magic.backends.lowering.jumps import NoReference
+from cube_magic.backends.cuda.syntax import NULL, Expr, comment, literal, prefix
 from cube_magic.diagnostics import Span
 from cube_magic.ir.nodes import Constant, Op, Region, Value
 from cube_magic.ir.ops import OpDef
@@ -50,7 +49,7 @@ class Writer:
     def __getitem__(self, value: Value) -> Expr:
         if isinstance(value, Constant):
             return literal(value)
-        return Expr("nullptr") if isinstance(value, NoReference) else self._expressions[value]
+        return self._expressions[value]
 
     def __setitem__(self, value: Value, expression: Expr) -> None:
         self._expressions[value] = expression
@@ -60,7 +59,7 @@ class Writer:
 
     def converted(self, value: Value, like: Value) -> Expr:
         """A value, for a variable that holds `like`: references to different elements need a cast."""
-        if isinstance(value, NoReference) or self.type_of(value) == self.type_of(like):
+        if self[value] == NULL or self.type_of(value) == self.type_of(like):
             return self[value]
         return prefix(f"({self.type_of(like)})", self[value])
 

@@ -1,4 +1,4 @@
-"""Turns a kernel into a SPIR-V compute shader, in the part of SPIR-V that wgpu can translate.
+"""Turns a lowered kernel into a SPIR-V compute shader, in the part of SPIR-V that wgpu can translate.
 
 wgpu does not hand a binary to the driver: it reads it and writes another, with no 8- or 16-bit integers, no
 float controls and no order on atomics. What the language promises is therefore built from what is left.
@@ -6,62 +6,66 @@ float controls and no order on atomics. What the language promises is therefore 
 
 from __future__ import annotations
 
-from cube_magic.backends import Backend
-from cube_magic.backends.lowering.copies import copy_at_once
+from cube_magic.backends import Backend, Lack
 from cube_magic.backends.spirv import control, emitter
 from cube_magic.backends.spirv.adapter import Adapter
-from cube_magic.backends.spirv.early_loads import load_ahead_of_choices, unroll_small_loops
-from cube_magic.backends.spirv.function import Function, Shader
-from cube_magic.backends.spirv.host_values import leave_to_host
+from cube_magic.backends.spirv.arithmetic import expand_math
+from cube_magic.backends.spirv.function import Function
 from cube_magic.backends.spirv.interface import Header, SpirvShader
 from cube_magic.backends.spirv.lockstep import VOTE_BYTES, Lockstep
+from cube_magic.backends.spirv.values import Shader
 from cube_magic.ir import ops
 from cube_magic.ir.arguments import ArgumentLayout
-from cube_magic.ir.hopper import require_hopper
 from cube_magic.ir.nodes import Kernel, Op
 from cube_magic.ir.types import F64, I64, U64
+from cube_magic.lowering.async_copies import copy_at_once
+from cube_magic.lowering.early_loads import load_ahead_of_choices, unroll_small_loops
+from cube_magic.lowering.host_values import leave_to_host
 
-HANDLED = control.HANDLED | emitter.RULES.keys()
 MAX_LOCAL_BYTES = 8192
 """Vulkan states no limit. NVIDIA's driver 580 takes 12 KiB, and at 16,000 B fails in a way that loses the device."""
 
 
+LOWERINGS = (copy_at_once, leave_to_host, unroll_small_loops, load_ahead_of_choices, expand_math)
+
+
 def backend_of(adapter: Adapter) -> Backend:
-    lacks = ops.kinds(lambda kind: kind.hopper or (kind.among is ops.Among.PLANE and not adapter.plane_dim))
-    return Backend("vulkan", adapter.plane_dim or 1, ops.MATRIX_OPS.union(lacks))
+    no_fragments = adapter.wording("has no matrix fragments", "Multiply tiles with ordinary loops")
+    lacks = [Lack.of_hopper("Vulkan"), Lack(ops.MATRIX_OPS, *no_fragments)]
+    if not adapter.plane_dim:
+        plane_ops = frozenset(ops.kinds(lambda kind: kind.among is ops.Among.PLANE))
+        lacks += [
+            Lack(plane_ops, *adapter.wording("has no plane ops", "Exchange values through shared memory"))
+        ]
+    return Backend("vulkan", adapter.plane_dim or 1, tuple(lacks), LOWERINGS)
 
 
 def generate(kernel: Kernel, adapter: Adapter) -> SpirvShader:
-    """Raises UnsupportedError for what the adapter or wgpu cannot do. It does not change `kernel`."""
-    require_hopper(kernel, None, "Vulkan")
-    kernel = kernel.copy()
-    copy_at_once(kernel)
-    host_values = leave_to_host(kernel)
+    """Raises UnsupportedError for what the adapter or wgpu cannot do."""
     for op in sorted(kernel.walk(), key=lambda op: op.span == kernel.span):
         _require_support(op, adapter)
     _require_local_room(kernel, adapter)
     _require_shared_room(kernel, adapter, 0)
-    unroll_small_loops(kernel)
-    load_ahead_of_choices(kernel)
 
-    shader = Shader(adapter, Header.WORDS + ArgumentLayout.of(kernel).packer.size // 4, kernel.fast_math)
+    shader = Shader(
+        adapter,
+        Header.WORDS + ArgumentLayout.of(kernel).packer.size // 4,
+        kernel.fast_math,
+        kernel.definitions,
+    )
     main = emitter.Emitter(Function(shader), kernel)
     lockstep = Lockstep(main)
     lockstep.kernel()
     main.reports.finish()
     _require_shared_room(kernel, adapter, VOTE_BYTES * lockstep.holds_votes)
     binary = shader.module.assemble(main.f.finish(), main.invocations)
-    return SpirvShader(binary, kernel, tuple(main.placement.bindings), main.placement.tables, host_values)
+    return SpirvShader(binary, kernel, tuple(main.placement.bindings), main.placement.tables)
 
 
 def _require_support(op: Op, adapter: Adapter) -> None:
     types = {value.type for value in (*op.operands, *op.results)}
-    if op.kind in ops.MATRIX_OPS:
-        raise adapter.refusal(op.span, "has no matrix fragments", "Multiply tiles with ordinary loops")
-    if op.kind not in HANDLED:
+    if op.kind not in emitter.RULES and op.kind not in control.HANDLED:
         raise adapter.refusal(op.span, f"cannot do `{op.kind}`")
-    if op.kind.among is ops.Among.PLANE and not adapter.plane_dim:
-        raise adapter.refusal(op.span, "has no plane ops", "Exchange values through shared memory")
     if F64 in types and not (adapter.has_float64 and adapter.has_int64):
         raise adapter.refusal(op.span, "has no f64", "Use f32, also as the annotation of a float argument")
     if types & {I64, U64} and not adapter.has_int64:

@@ -34,6 +34,10 @@ class Adapter:
     fences_are_barriers: bool = False
     """Older lavapipe takes a fence for a cube's barrier, and drops the planes that have not finished with the first."""
 
-    def refusal(self, span: Span, problem: str, cure: str = "") -> UnsupportedError:
+    def wording(self, problem: str, cure: str = "") -> tuple[str, str]:
+        """An error's message and hint."""
         hint = f"{cure}, or run it on another back end." if cure else "Run it on another back end."
-        return UnsupportedError(span, f"on {self.name}, the Vulkan back end {problem}", hint)
+        return f"on {self.name}, the Vulkan back end {problem}", hint
+
+    def refusal(self, span: Span, problem: str, cure: str = "") -> UnsupportedError:
+        return UnsupportedError(span, *self.wording(problem, cure))

@@ -68,7 +68,7 @@ def perform(
     kind: OpDef, place: Place, type: Scalar, values: Sequence[Val], reports: Memory, cube: Val
 ) -> Val:
     """Gives the old value, unless it is one that nothing uses."""
-    f, memory = place.at.f, place.memory
+    f, memory = Function.of(place.at), place.memory
     if kind is ops.ATOMIC_LOAD:
         word = memory.atomic("Load", place.at)
         fence(reports, f)
@@ -98,7 +98,7 @@ def _updated(kind: OpDef, type: Scalar, old: Val, *values: Val) -> Val:
 def _under_lock(lock: Place, place: Place, type: Scalar, update: Callable[[Val], Val]) -> Val:
     """Lanes that run in lockstep need the holder to finish inside the loop. The driver cannot see that `done`
     means the end of it, and so cannot move that work out."""
-    f, memory = place.at.f, place.memory
+    f, memory = Function.of(place.at), place.memory
     seen, done = Cell(f.constant(memory.word, 0)), Cell(f.u32(0))
     with f.loop() as loop:
         with f.when(lock.memory.atomic("Exchange", lock.at, f.u32(1)).eq(0)):
@@ -116,7 +116,7 @@ def _under_lock(lock: Place, place: Place, type: Scalar, update: Callable[[Val],
 
 def _accumulate(kind: OpDef, place: Place, x: Val) -> None:
     """The instruction that adds an f32 may flush a denormal, which can only matter if what is added is tiny."""
-    f, memory = x.f, place.memory
+    f, memory = Function.of(x), place.memory
     if memory.as_floats is None:
         return _swap_in(kind, place, x)
     f.module.capabilities.add(Capability.FLOAT32_ATOMIC_ADD)
@@ -128,7 +128,7 @@ def _accumulate(kind: OpDef, place: Place, x: Val) -> None:
 
 
 def _swap_in(kind: OpDef, place: Place, x: Val) -> None:
-    f, memory = x.f, place.memory
+    f, memory = Function.of(x), place.memory
     nothing, in_hand = x.like(neutral(kind, x.type)).bits, Cell(x.bits)
     with f.loop() as loop:
         total = memory.atomic("Exchange", place.at, nothing).bitcast(x.type)

@@ -6,20 +6,20 @@ from collections.abc import Callable, Sequence
 
 from cube_magic.backends.spirv import arithmetic, atomics, planes
 from cube_magic.backends.spirv.binary import BuiltIn, Scope
-from cube_magic.backends.spirv.conversions import bitcast, cast
+from cube_magic.backends.spirv.conversions import cast
 from cube_magic.backends.spirv.function import Cell, Function
 from cube_magic.backends.spirv.interface import Header, Mishap
 from cube_magic.backends.spirv.memory import Place, element_in, lanes_of, size_of
 from cube_magic.backends.spirv.placement import Placement
 from cube_magic.backends.spirv.planes import Planes, read_built_in
 from cube_magic.backends.spirv.reports import Reports
-from cube_magic.backends.spirv.values import Val, held, select
+from cube_magic.backends.spirv.values import Val, held
 from cube_magic.ir import ops
 from cube_magic.ir.arguments import ArgumentLayout, Role
 from cube_magic.ir.memory import Param
 from cube_magic.ir.nodes import Constant, Kernel, Op, Value
 from cube_magic.ir.ops import OpDef
-from cube_magic.ir.types import BF16, BOOL, F16, F32, HALVES, U32, WIDEST_ACCESS, Scalar, Type
+from cube_magic.ir.types import BF16, BOOL, F16, F32, U32, WIDEST_ACCESS, Scalar, Type
 
 
 class Emitter:
@@ -51,11 +51,7 @@ class Emitter:
             self.reports.mishap(~self.planes.are_as_assumed(self.unit), Mishap.PLANES_DIFFER)
 
     def __getitem__(self, value: Value) -> Val:
-        if not isinstance(value, Constant):
-            return self.values[value]
-        if value.type in HALVES:
-            return self.f.u32(int(value.array.view("u2")))
-        return self.f.constant(held(value.scalar), value.array[()] if value.scalar.is_float else value.number)
+        return self.f.literal(value) if isinstance(value, Constant) else self.values[value]
 
     def zero(self, type: Type) -> Val:
         return self.f.constant(held(type) if isinstance(type, Scalar) else U32, 0)
@@ -134,10 +130,7 @@ def _barrier(e: Emitter, op: Op) -> None:
 
 
 RULES: dict[OpDef, Rule] = {
-    **dict.fromkeys(arithmetic.KINDS, lambda e, op, *operands: arithmetic.compute(op.kind, *operands)),
-    ops.SELECT: lambda e, op, *operands: select(*operands),
-    ops.CAST: lambda e, op, x: cast(x, op.operands[0].scalar, op.result.scalar),
-    ops.BITCAST: lambda e, op, x: bitcast(x, op.result.scalar),
+    **dict.fromkeys(arithmetic.KINDS, lambda e, op, *operands: arithmetic.elementwise(op, *operands)),
     ops.PACK_F16: _pack(F16),
     ops.PACK_BF16: _pack(BF16),
     ops.UNIT_POS: _unit_pos,

@@ -8,31 +8,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from cube_magic.backends.spirv.adapter import Adapter
-from cube_magic.backends.spirv.binary import GLSL, Instruction, Module, Storage, instruction
-from cube_magic.backends.spirv.values import Val, from_words
-from cube_magic.ir.nodes import Constant
-from cube_magic.ir.types import U32, Scalar, integer_type
-
-ZERO_WORDS = 3
-"""The arguments start with so many words that are 0, which the driver cannot know."""
-
-
-class Shader:
-    """What the functions of one module share."""
-
-    def __init__(self, adapter: Adapter, argument_words: int, fast_math: bool = False) -> None:
-        self.module = module = Module()
-        self.adapter = adapter
-        self.fast_math = fast_math
-        self.routines: dict[Hashable, tuple[int, Scalar]] = {}
-        rows = module.constant(U32, -(-argument_words // 4))
-        self.arguments = module.bound_array(0, Storage.UNIFORM, module.scalar(U32, 4), 16, rows)
+from cube_magic.backends.spirv.binary import instruction
+from cube_magic.backends.spirv.values import ZERO_WORDS, Assembler, Shader, Val
+from cube_magic.ir.types import U32, Scalar
 
 
 class Cell:
     def __init__(self, initial: Val) -> None:
-        self._f = initial.f
+        self._f = Function.of(initial)
         self._f.cells[self] = initial
 
     @property
@@ -66,18 +49,19 @@ class Loop(NamedTuple):
     again: Join
 
 
-class Function:
+class Function(Assembler):
     def __init__(self, shader: Shader, parameter_types: Sequence[Scalar] = ()) -> None:
-        self.shader = shader
-        self.module = shader.module
-        self.adapter = shader.adapter
+        super().__init__(shader, may_approximate=shader.fast_math and not parameter_types)
         self.cells: dict[Cell, Val] = {}
         self.parameters = [Val(self, self.module.fresh(), type) for type in parameter_types]
-        self.is_routine = bool(parameter_types)
-        self._code: list[Instruction] = []
         self._label = 0
         self._start(self.module.fresh())
         self.zeros = [self.argument(word, U32) for word in range(ZERO_WORDS)]
+
+    @staticmethod
+    def of(value: Val) -> Function:
+        assert isinstance(value.f, Function)
+        return value.f
 
     def finish(self, result: Val | None = None) -> int:
         module, id = self.module, self.module.fresh()
@@ -91,55 +75,6 @@ class Function:
             instruction("FunctionEnd"),
         ]
         return id
-
-    # --- Values
-
-    def emit(self, name: str, *operands: Val | int) -> Instruction:
-        self._code.append(instruction(name, *(x.id if isinstance(x, Val) else x for x in operands)))
-        return self._code[-1]
-
-    def result(self, name: str, type: int, *operands: Val | int) -> int:
-        """For results that are no scalars. An int among the operands is an id or a literal."""
-        id = self.module.fresh()
-        self.emit(name, type, id, *operands)
-        return id
-
-    def op(self, name: str, type: Scalar, *operands: Val | int) -> Val:
-        return Val(self, self.result(name, self.module.scalar(type), *operands), type)
-
-    def glsl(self, name: str, *operands: Val) -> Val:
-        return self.op("ExtInst", operands[0].type, self.module.glsl, GLSL[name], *operands)
-
-    def constant(self, type: Scalar, number: object) -> Val:
-        if type.is_float:  # by its bits, since wgpu takes no infinity or NaN
-            bits = integer_type(type.bits, signed=False)
-            return self.constant(bits, int(Constant(type, number).array.view(bits.dtype))).bitcast(type)
-        assert isinstance(number, int), number
-        known = (number - type.min) % (1 << type.bits) + type.min
-        return Val(self, self.module.constant(type, known), type, known)
-
-    def u32(self, number: int) -> Val:
-        return self.constant(U32, number)
-
-    def argument(self, word: int, type: Scalar) -> Val:
-        pointer = self.module.pointer(Storage.UNIFORM, self.module.scalar(U32))
-        places = [(0, *divmod(at, 4)) for at in range(word, word + max(1, type.size // 4))]
-        chains = [
-            self.result("AccessChain", pointer, self.shader.arguments, *map(self.u32, p)) for p in places
-        ]
-        return from_words([self.op("Load", U32, chain) for chain in chains], type)
-
-    def hidden(self, *operands: Val) -> Sequence[Val]:
-        """The same numbers, of which the driver knows nothing: not even that two are equal.
-
-        wgpu drops `NoContraction` and the float controls, so a driver would make 1 of `(x + 1) - x`.
-        `fast_math` allows that in the kernel's own arithmetic, but a routine depends on each rounding.
-        """
-        if self.shader.fast_math and not self.is_routine:
-            return operands
-        return [(x.bits ^ zero.to(x.bits.type)).bitcast(x.type) for x, zero in zip(operands, self.zeros)]
-
-    # --- Control flow
 
     @property
     def is_reachable(self) -> bool:

@@ -11,8 +11,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import IntEnum
 
-from cube_magic.backends.spirv.function import ZERO_WORDS
-from cube_magic.backends.spirv.host_values import HostValues
+from cube_magic.backends.spirv.values import ZERO_WORDS
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import Constant, Kernel, Value
 from cube_magic.ir.records import FAULT_WORDS
@@ -63,7 +62,5 @@ class Binding:
 class SpirvShader:
     binary: bytes
     kernel: Kernel
-    """As it was lowered. The argument layout and the sites are this one's."""
     bindings: tuple[Binding, ...]
     tables: bytes
-    host_values: HostValues

@@ -25,7 +25,6 @@ from cube_magic.ir.nodes import Constant, Op, Region, Value
 from cube_magic.ir.types import U32
 
 VOTE_BYTES = 4
-_SAME_INPUTS = frozenset({ops.CUBE_POS, ops.CUBE_COUNT, ops.SCALAR, ops.EXTENT, ops.STRIDE})
 
 
 def _walk(some: Iterable[Op]) -> list[Op]:
@@ -120,7 +119,8 @@ class Lockstep:
         """Ordinary code, with real jumps, for the units that are awake."""
         e, own = self.e, []
         for op in some:
-            if op.kind in _SAME_INPUTS or (op.kind.evaluate and all(map(self._is_common, op.operands))):
+            is_input = op.kind.is_pure and op.kind.is_constant
+            if is_input or (op.kind.evaluate and all(map(self._is_common, op.operands))):
                 e.perform(op)
                 self._common.update(op.results)
             else:

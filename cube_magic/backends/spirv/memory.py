@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 from cube_magic.backends.spirv.binary import Capability, Scope, Storage
 from cube_magic.backends.spirv.conversions import narrowed
-from cube_magic.backends.spirv.function import Function
-from cube_magic.backends.spirv.values import Val, from_words, held, select, words_of
+from cube_magic.backends.spirv.values import Assembler, Val, from_words, held, select, words_of
 from cube_magic.ir.nodes import Op
 from cube_magic.ir.rewrite import lanes_moved
 from cube_magic.ir.types import BOOL, U32, U64, WIDEST_ACCESS, Scalar
@@ -53,7 +52,7 @@ class Memory:
     def stride(self) -> int:
         return self.word.size * self.lanes
 
-    def clear(self, f: Function) -> None:
+    def clear(self, f: Assembler) -> None:
         assert self.length
         f.emit("Store", self.variable, f.module.value("ConstantNull", f.module.array(self.word, self.length)))
 
@@ -87,7 +86,7 @@ class Memory:
     def atomic_store(self, index: Val, value: Val) -> None:
         index.f.emit("AtomicStore", self.pointer(index), self._scope(index.f), index.f.u32(_RELAXED), value)
 
-    def _scope(self, f: Function) -> Val:
+    def _scope(self, f: Assembler) -> Val:
         if self.word is U64:
             f.module.capabilities.add(Capability.INT64_ATOMICS)
         return f.u32(Scope.WORKGROUP if self.storage is Storage.WORKGROUP else Scope.DEVICE)

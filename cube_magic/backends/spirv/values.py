@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Hashable, Sequence
 
-from cube_magic.ir.types import BOOL, F32, F64, I32, I64, U32, U64, Kind, Scalar
+from cube_magic.backends.spirv.adapter import Adapter
+from cube_magic.backends.spirv.binary import GLSL, Instruction, Module, Storage, instruction
+from cube_magic.ir.nodes import Constant, Definitions
+from cube_magic.ir.types import BOOL, F32, F64, HALVES, I32, I64, U32, U64, Kind, Scalar, integer_type
 
-if TYPE_CHECKING:
-    from cube_magic.backends.spirv.function import Function
-
+ZERO_WORDS = 3
+"""The arguments start with so many words that are 0, which the driver cannot know."""
 _UNSIGNED = {I32: U32, U32: U32, F32: U32, I64: U64, U64: U64, F64: U64}
 _SIGNED = {U32: I32, U64: I64}
 _PREFIX = {Kind.SIGNED: "S", Kind.UNSIGNED: "U", Kind.FLOAT: "F"}
@@ -19,10 +21,87 @@ def held(type: Scalar) -> Scalar:
     return type if type is BOOL or type.size >= 4 else I32 if type.is_signed else U32
 
 
+class Shader:
+    """What the functions of one module share."""
+
+    def __init__(
+        self, adapter: Adapter, argument_words: int, fast_math: bool, definitions: Definitions
+    ) -> None:
+        self.module = module = Module()
+        self.adapter = adapter
+        self.fast_math = fast_math
+        self.definitions = definitions
+        self.routines: dict[Hashable, tuple[int, Scalar]] = {}
+        rows = module.constant(U32, -(-argument_words // 4))
+        self.arguments = module.bound_array(0, Storage.UNIFORM, module.scalar(U32, 4), 16, rows)
+
+
+class Assembler:
+    """The instructions of one function. `Function` adds control flow."""
+
+    def __init__(self, shader: Shader, *, may_approximate: bool) -> None:
+        self.shader = shader
+        self.module = shader.module
+        self.adapter = shader.adapter
+        self.may_approximate = may_approximate
+        """`fast_math` allows it in the kernel's own arithmetic, but a routine depends on each rounding."""
+        self.zeros: list[Val] = []
+        self._code: list[Instruction] = []
+
+    def emit(self, name: str, *operands: Val | int) -> Instruction:
+        self._code.append(instruction(name, *(x.id if isinstance(x, Val) else x for x in operands)))
+        return self._code[-1]
+
+    def result(self, name: str, type: int, *operands: Val | int) -> int:
+        """For results that are no scalars. An int among the operands is an id or a literal."""
+        id = self.module.fresh()
+        self.emit(name, type, id, *operands)
+        return id
+
+    def op(self, name: str, type: Scalar, *operands: Val | int) -> Val:
+        return Val(self, self.result(name, self.module.scalar(type), *operands), type)
+
+    def glsl(self, name: str, *operands: Val) -> Val:
+        return self.op("ExtInst", operands[0].type, self.module.glsl, GLSL[name], *operands)
+
+    def constant(self, type: Scalar, number: object) -> Val:
+        if type.is_float:  # by its bits, since wgpu takes no infinity or NaN
+            bits = integer_type(type.bits, signed=False)
+            return self.constant(bits, int(Constant(type, number).array.view(bits.dtype))).bitcast(type)
+        assert isinstance(number, int), number
+        known = (number - type.min) % (1 << type.bits) + type.min
+        return Val(self, self.module.constant(type, known), type, known)
+
+    def literal(self, value: Constant) -> Val:
+        if value.type in HALVES:
+            return self.u32(int(value.array.view("u2")))
+        return self.constant(held(value.scalar), value.array[()] if value.scalar.is_float else value.number)
+
+    def u32(self, number: int) -> Val:
+        return self.constant(U32, number)
+
+    def argument(self, word: int, type: Scalar) -> Val:
+        pointer = self.module.pointer(Storage.UNIFORM, self.module.scalar(U32))
+        places = [(0, *divmod(at, 4)) for at in range(word, word + max(1, type.size // 4))]
+        chains = [
+            self.result("AccessChain", pointer, self.shader.arguments, *map(self.u32, p)) for p in places
+        ]
+        return from_words([self.op("Load", U32, chain) for chain in chains], type)
+
+    def hidden(self, *operands: Val) -> Sequence[Val]:
+        """The same numbers, of which the driver knows nothing: not even that two are equal.
+
+        wgpu drops `NoContraction` and the float controls, so a driver would make 1 of `(x + 1) - x`.
+        """
+        if self.may_approximate:
+            return operands
+        return [(x.bits ^ zero.to(x.bits.type)).bitcast(x.type) for x, zero in zip(operands, self.zeros)]
+
+
 class Val:
     __slots__ = ("f", "id", "known", "type")
 
-    def __init__(self, f: Function, id: int, type: Scalar, known: int | None = None) -> None:
+    def __init__(self, f: Assembler, id: int, type: Scalar, known: int | None = None) -> None:
         self.f = f
         self.id = id
         self.type = type

@@ -234,9 +234,9 @@ class CompiledKernel:
     @forking.deferred
     @in_default_mode
     def cuda(self, target: Target) -> CudaSource:
-        from cube_magic.backends.cuda import generate
+        from cube_magic.backends.cuda import CUDA, generate
 
-        return generate(self.kernel, target, self.specialisation.options.max_registers)
+        return generate(self.result.lowered(CUDA), target, self.specialisation.options.max_registers)
 
     @forking.deferred
     @in_default_mode

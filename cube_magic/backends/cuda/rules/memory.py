@@ -7,7 +7,7 @@ and reused bytes of the arena are safe; tests/cuda holds it to that.
 from __future__ import annotations
 
 from cube_magic.backends.cuda.plan import stored
-from cube_magic.backends.cuda.syntax import Expr, Level, call, choice, infix, literal, prefix
+from cube_magic.backends.cuda.syntax import NULL, Expr, Level, call, choice, infix, literal, prefix
 from cube_magic.backends.cuda.writer import Rule, Writer
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import TRUE, Constant, Op, Value
@@ -28,6 +28,10 @@ _ATOMICS: dict[OpDef, tuple[str, dict[Scalar, str]]] = {
     ops.ATOMIC_LOAD: ("load_acquire", {}),
     ops.ATOMIC_STORE: ("store_release", {}),
 }
+
+
+def _null(w: Writer, op: Op) -> None:
+    w[op.result] = NULL
 
 
 def _buffer(w: Writer, op: Op) -> None:
@@ -123,6 +127,7 @@ def _atomic(w: Writer, op: Op) -> Expr | None:
 
 RULES: dict[OpDef, Rule] = {
     **dict.fromkeys((ops.ARRAY, ops.TABLE, ops.SHARED, ops.LOCAL), _buffer),
+    ops.NULL: _null,
     **dict.fromkeys(_ATOMICS, _atomic),
     ops.FREE: lambda w, op: None,
     ops.LOAD: _load,

@@ -5,11 +5,11 @@ from __future__ import annotations
 from cube_magic.backends.cuda.rules.reports import report_before_waiting
 from cube_magic.backends.cuda.syntax import Expr, call, infix
 from cube_magic.backends.cuda.writer import Rule, Writer
-from cube_magic.backends.lowering.plane_masks import FULL_MASK
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import Constant, Op
 from cube_magic.ir.ops import OpDef
 from cube_magic.ir.types import I32, U32
+from cube_magic.lowering.plane_masks import FULL_MASK
 
 _FIRST_WITH_REDUX = 80
 
@@ -23,6 +23,7 @@ _CALLS = {
     ops.PLANE_ALL: "__all_sync",
     ops.PLANE_ANY: "__any_sync",
     ops.PLANE_BALLOT: "__ballot_sync",
+    ops.PLANE_MASK: "__ballot_sync",
     ops.PLANE_ELECT: "plane_elect",
     ops.PLANE_BARRIER: "__syncwarp",
 }
@@ -42,7 +43,8 @@ _SHUFFLES = {
 
 
 def _mask(w: Writer, op: Op) -> Expr:
-    return Expr("FULL_MASK") if op.operands[-1] == FULL_MASK else w[op.operands[-1]]
+    mask = op.operand("mask")
+    return Expr("FULL_MASK") if mask == FULL_MASK else w[mask]
 
 
 def _plane_op(w: Writer, op: Op) -> Expr:
@@ -69,13 +71,14 @@ def _shuffle(w: Writer, op: Op) -> Expr:
 def _barrier(w: Writer, op: Op) -> Expr:
     """`__syncthreads` needs all lanes of a plane to arrive together; `__barrier_sync` counts each unit."""
     report_before_waiting(w)
-    return Expr("__syncthreads()" if op in w.plan.aligned_barriers else "__barrier_sync(0)")
+    return Expr("__syncthreads()" if op.kind is ops.ALIGNED_BARRIER else "__barrier_sync(0)")
 
 
 RULES: dict[OpDef, Rule] = {
     **dict.fromkeys(_CALLS, _plane_op),
     **dict.fromkeys(_SHUFFLES, _shuffle),
     ops.BARRIER: _barrier,
+    ops.ALIGNED_BARRIER: _barrier,
     ops.FENCE: lambda w, op: Expr("__threadfence()"),
     ops.UNIFORM: lambda w, op: w.define(op.result, w[op.operands[0]]),
 }

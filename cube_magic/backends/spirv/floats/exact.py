@@ -16,7 +16,7 @@ from cube_magic.backends.spirv.floats.formats import (
     magnitude,
     sign_bit,
 )
-from cube_magic.backends.spirv.function import Cell
+from cube_magic.backends.spirv.function import Cell, Function
 from cube_magic.backends.spirv.values import Val, select
 from cube_magic.ir import ops
 from cube_magic.ir.ops import OpDef
@@ -49,7 +49,7 @@ def _may_have_flushed(kind: OpDef, result: Val, operands: tuple[Val, ...]) -> Va
 
 def _rounded(kind: OpDef) -> Callable[..., Val]:
     def compute(*operands: Val) -> Val:
-        f, type = operands[0].f, operands[0].type
+        f, type = Function.of(operands[0]), operands[0].type
         if (f.shader.fast_math and kind is not ops.FMA) or (kind, type, type) in f.adapter.exact:
             return NATIVE[kind](*operands)
         if (kind, type, type) not in f.adapter.exact_on_normals:

@@ -130,11 +130,5 @@ def scaled(x: Val, exponent: Val) -> Val:
     return Parts(digits, (x.bits >> format.fraction).to(I32) + exponent - format.bias).rounded(x.type)
 
 
-def power_of_two(exponent: Val, type: Scalar) -> Val:
-    """It must be a normal number."""
-    format = FORMATS[type]
-    return ((exponent + format.bias).to(type_of_bits(type)) << format.fraction).bitcast(type)
-
-
 def type_of_bits(type: Scalar) -> Scalar:
     return integer_type(max(32, type.bits), signed=False)

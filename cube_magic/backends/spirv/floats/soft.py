@@ -24,7 +24,7 @@ from cube_magic.backends.spirv.floats.formats import (
     sign_bit,
     split,
 )
-from cube_magic.backends.spirv.function import Cell, routine
+from cube_magic.backends.spirv.function import Cell, Function, routine
 from cube_magic.backends.spirv.integers import (
     floor_divmod,
     leading_zeros,
@@ -192,7 +192,7 @@ def multiply_add(a: Val, b: Val, c: Val) -> Val:
 @routine
 def remainder(a: Val, b: Val) -> Val:
     """C's `fmod`, by long division that takes as many digits at a time as a word has to spare."""
-    f, type = a.f, a.type
+    f, type = Function.of(a), a.type
     spare = type.bits - 1 - FORMATS[type].fraction
     x, y = split(a), split(b)
     undefined = ~is_finite(a) | is_nan(b) | is_zero(b)

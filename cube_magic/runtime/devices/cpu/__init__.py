@@ -31,7 +31,7 @@ class Cpu:
     def load(self, compiled: CompiledKernel) -> Program:
         from cube_magic.runtime.devices.cpu.program import NativeProgram
 
-        return NativeProgram(compiled.kernel)
+        return NativeProgram(compiled.result.lowered(self.backend))
 
 
 def open_device() -> Cpu:

@@ -12,11 +12,12 @@ import llvmlite.binding as llvm
 
 from cube_magic import forking, ir
 from cube_magic.analysis import references
-from cube_magic.backends import cpu, lowering
+from cube_magic.backends import cpu
 from cube_magic.backends.cpu import native
 from cube_magic.backends.cpu.launch import ENTRY
 from cube_magic.ir.nodes import Kernel
 from cube_magic.ir.printer import print_kernel
+from cube_magic.lowering import sections
 from cube_magic.runtime.errors import BackendUnavailable
 from cube_magic.runtime.system import cache
 
@@ -29,16 +30,16 @@ _using_llvm = forking.Lock()
 
 
 def _generator_digest() -> str:
-    """Of all the code that turns final IR into LLVM IR."""
-    folders = [Path(package.__path__[0]) for package in (cpu, lowering, ir)]
+    """Of all the code that turns lowered IR into LLVM IR."""
+    folders = [Path(package.__path__[0]) for package in (cpu, ir)]
     files = [
-        Path(references.__file__),
+        *(Path(str(module.__file__)) for module in (references, sections)),
         *(file for folder in folders for file in sorted(folder.glob("*.py*"))),
     ]
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
-# The key holds the final IR and its generator, since generating takes several times as long as loading.
+# The key holds the lowered IR and its generator, since generating takes several times as long as loading.
 _KEY = ("cpu object 2", _generator_digest())
 
 

@@ -11,11 +11,12 @@ import numpy as np
 from cube_magic import printing
 from cube_magic.backends.cpu.launch import ARENA_SLACK, Word
 from cube_magic.backends.cpu.llvm import CACHE_LINE
-from cube_magic.backends.cpu.pacing import may_spin, work
+from cube_magic.backends.cpu.pacing import work
 from cube_magic.float_mode import in_default_mode
 from cube_magic.ir import records
 from cube_magic.ir.arguments import ArgumentLayout, Role
 from cube_magic.ir.nodes import Kernel
+from cube_magic.lowering.sections import may_spin
 from cube_magic.runtime.arrays.arguments import Arguments
 from cube_magic.runtime.devices.cpu.loader import Library
 from cube_magic.runtime.devices.cpu.workers import Job, thread_count

@@ -25,4 +25,4 @@ class VulkanDevice:
         self.backend = backend_of(self.adapter)
 
     def load(self, compiled: CompiledKernel) -> VulkanProgram:
-        return VulkanProgram(self.queue, self.adapter, compiled.kernel)
+        return VulkanProgram(self.queue, self.adapter, compiled.result.lowered(self.backend))

@@ -19,6 +19,7 @@ from cube_magic.backends.spirv.interface import Header, Mishap, Report, is_known
 from cube_magic.ir import ops, records
 from cube_magic.ir.arguments import ArgumentLayout, Role
 from cube_magic.ir.nodes import Constant, Kernel, Value
+from cube_magic.lowering.host_values import host_values
 from cube_magic.runtime.arrays.arguments import Arguments
 from cube_magic.runtime.devices.vulkan.queue import Dispatch, Queue
 from cube_magic.runtime.devices.vulkan.staging import Staged
@@ -41,7 +42,7 @@ class VulkanProgram:
         self.adapter = adapter
         _require_size(kernel, queue, adapter)
         self.shader = shader = generate(kernel, adapter)
-        self.kernel = shader.kernel
+        self.kernel = kernel
         self._written = {param.name for param in written_arrays(self.kernel)}
         self._layout = ArgumentLayout.of(self.kernel)
         self._prints = any(op.kind is ops.PRINT for op in self.kernel.walk())
@@ -90,7 +91,7 @@ class VulkanProgram:
 
     def _dispatches(self, cube_count: Dim3, staged: Staged, reports: Any) -> list[Dispatch]:
         scalars = staged.arguments.scalars
-        arguments = replace(staged.arguments, scalars=scalars | self.shader.host_values.compute(scalars))
+        arguments = replace(staged.arguments, scalars=scalars | host_values(self.kernel, scalars))
         fields = self._layout.packer.pack(*arguments.numbers(self._layout, dict.fromkeys(Role, 0)))
         most = self.queue.limits["max-compute-workgroups-per-dimension"]
         dispatches: list[Dispatch] = []

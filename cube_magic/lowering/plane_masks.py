@@ -10,50 +10,21 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from cube_magic.analysis.uniformity import Uniformity
-from cube_magic.backends.lowering.jumps import add_result, contain, jumps_in, merge_continues
 from cube_magic.ir import ops
 from cube_magic.ir.builder import Builder, flat_position
 from cube_magic.ir.nodes import TRUE, Constant, Kernel, Op, Region, Value
 from cube_magic.ir.types import U32, integer_type
+from cube_magic.lowering.jumps import add_result, contain, jumps_in, merge_continues
+from cube_magic.lowering.splits import Splits
 
 FULL_MASK = Constant(U32, 0xFFFF_FFFF)
 
 
-class Splits:
-    """Which branches and jumps may part a plane. A branch that was made later is taken to."""
-
-    def __init__(self, kernel: Kernel, uniformity: Uniformity) -> None:
-        self._agreed = {
-            op
-            for op in kernel.walk()
-            if op.kind in (ops.IF, ops.FOR)
-            and all(uniformity.is_plane_uniform(value) for value in op.operands[:3])
-        }
-
-    def at(self, op: Op) -> bool:
-        return op.kind in (ops.IF, ops.FOR) and op not in self._agreed
-
-    def inside(self, op: Op) -> dict[Op, bool]:
-        """The jumps out of the regions of `op`, and whether each may take only some of their lanes."""
-        jumps: dict[Op, bool] = {}
-        for region in op.regions:
-            for inner in region.ops:
-                if inner.regions:
-                    jumps |= self.leaving(inner)
-            if region.terminator.kind is not ops.YIELD:
-                jumps[region.terminator] = False
-        return jumps
-
-    def leaving(self, op: Op) -> dict[Op, bool]:
-        """The jumps out of `op`, and whether each may take only some of the lanes that reached it."""
-        jumps = self.inside(op)
-        ragged = self.at(op) or any(splits for jump, splits in jumps.items() if jump.attr is op)
-        return {jump: splits or ragged for jump, splits in jumps.items() if jump.attr is not op}
-
-
-def carry_plane_masks(kernel: Kernel, splits: Splits) -> None:
+def mask_planes(kernel: Kernel) -> None:
+    if not any(op.kind.among is ops.Among.PLANE for op in kernel.walk()):
+        return
     start = Builder(Region(), kernel.span)
-    _Masks(splits).through(kernel.body, _existing_lanes(start, kernel))
+    _Masks(Splits(Uniformity(kernel))).through(kernel.body, _existing_lanes(start, kernel))
     kernel.body.ops[:0] = start.region.ops
 
 
@@ -142,7 +113,7 @@ class _Masks:
 
 
 def _ballot(out: Builder, condition: Value, mask: Value) -> Value:
-    narrowed = out.value(ops.PLANE_BALLOT, condition, mask, type=U32)
+    narrowed = out.value(ops.PLANE_MASK, condition, mask, type=U32)
     narrowed.name = "mask"
     return narrowed
 

@@ -7,59 +7,60 @@ host computing such values, and passing them as further arguments, most kernels 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from cube_magic.ir import ops
 from cube_magic.ir.memory import ScalarParam
-from cube_magic.ir.nodes import Constant, Kernel, Op, Value, fold
+from cube_magic.ir.nodes import Constant, Kernel, Op, Region, Value, clone_region, fold
 from cube_magic.ir.rewrite import adopt_results, expand
 from cube_magic.ir.types import F64
 
 Number = bool | int | float
 
 
-@dataclass(frozen=True)
-class HostValues:
-    steps: list[Op]
-    passed: dict[str, Value]
-    """The value of each parameter that was added."""
-
-    def compute(self, scalars: Mapping[str, Number]) -> dict[str, Number]:
-        found: dict[Value, Constant] = {}
-        for op in self.steps:
-            operands = [x if isinstance(x, Constant) else found[x] for x in op.operands]
-            type = op.result.scalar
-            found[op.result] = (
-                fold(op.kind, operands, type) if operands else Constant(type, scalars[op.attr.name])
-            )
-        return {name: found[value].number for name, value in self.passed.items()}
-
-
-def leave_to_host(kernel: Kernel) -> HostValues:
-    """Goes backwards, to know of each value whether the shader or the host still needs it."""
+def leave_to_host(kernel: Kernel) -> None:
+    """Goes backwards, to know of each value whether the kernel or the host still needs it."""
     known = _known_to_host(kernel)
     steps: list[Op] = []
-    passed: dict[str, Value] = {}
-    for_shader: set[Value] = set()
+    passed: list[Value] = []
+    for_kernel: set[Value] = set()
     for_host: set[Value] = set()
     replacements: dict[Op, list[Op]] = {}
     for op in reversed(list(kernel.walk())):
-        if op in known and op.result not in for_shader:
+        if op in known and op.result not in for_kernel:
             replacements[op] = []
         elif op in known and op.result.type is not F64 and any(x.type is F64 for x in op.operands):
             param = ScalarParam(f"host value {len(passed)}", op.result.scalar)
             kernel.params += (param,)
-            passed[param.name] = op.result
+            passed.append(op.result)
             for_host.add(op.result)
             replacements[op] = [argument := Op(ops.SCALAR, (), (), op.span, param)]
             adopt_results(argument, op.results)
         else:
-            for_shader.update(op.operands)
+            for_kernel.update(op.operands)
         if op in known and op.result in for_host:
             steps.append(op)
             for_host.update(op.operands)
     expand(kernel, replacements.get)
-    return HostValues(steps[::-1], passed)
+    if passed:
+        code = clone_region(Region((), [*steps[::-1], Op(ops.YIELD, passed, (), kernel.span)]), {}, {})
+        kernel.preamble += (Op(ops.HOST, (), [x.type for x in passed], kernel.span, regions=[code]),)
+
+
+def host_values(kernel: Kernel, scalars: Mapping[str, Number]) -> dict[str, Number]:
+    """The parameters that were added, from those of a launch."""
+    host = next((op for op in kernel.preamble if op.kind is ops.HOST), None)
+    if host is None:
+        return {}
+    *steps, end = host.regions[0].ops
+    found: dict[Value, Constant] = {}
+    for op in steps:
+        operands, type = [x if isinstance(x, Constant) else found[x] for x in op.operands], op.result.scalar
+        found[op.result] = (
+            fold(op.kind, operands, type) if operands else Constant(type, scalars[op.attr.name])
+        )
+    return {
+        param.name: found[x].number for param, x in zip(kernel.params[-len(end.operands) :], end.operands)
+    }
 
 
 def _known_to_host(kernel: Kernel) -> set[Op]:

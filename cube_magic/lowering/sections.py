@@ -7,43 +7,63 @@ section, and the lanes that entered it wait for each other at its end.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from cube_magic.analysis.references import referents
-from cube_magic.backends.cpu.pacing import holders, may_spin
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import Kernel, Op, Region, Value
 from cube_magic.ir.rewrite import regions_of
+from cube_magic.lowering.jumps import jumps_out_of
 
 _OF_PLANES = (ops.Among.PLANE, ops.Among.WHOLE_PLANE)
 
 
-def add_sections(kernel: Kernel) -> frozenset[Op]:
-    """Changes the kernel, and gives the new blocks."""
-    sections = _Sections(kernel)
+def add_sections(kernel: Kernel) -> None:
+    if not (spins := list(filter(may_spin, kernel.walk()))):
+        return
+    sections = _Sections(kernel, spins)
     for loop in [op for op in kernel.walk() if op.kind in ops.LOOPS]:
         sections.end_passes_together(loop)
     for region in regions_of(kernel):
         sections.reach_plane_ops_together(region)
     _Exports(sections.made).visit(kernel.body)
-    return frozenset(sections.made)
+
+
+def may_spin(op: Op) -> bool:
+    """A `while` loop can see what another unit does meanwhile only through an atomic or a fence."""
+    if op.kind is not ops.LOOP:
+        return False
+    body = list(op.regions[0].walk())
+    used = {operand for inner in body for operand in inner.operands}
+    listening = (
+        inner for inner in body if inner.kind is ops.FENCE or (inner.kind.atomic and inner.kind.reads)
+    )
+    return any(used.issuperset(inner.results) for inner in listening)
+
+
+def with_holders(kernel: Kernel, some: Iterable[Op]) -> set[Op]:
+    """Those ops, and the ops that hold one."""
+    found = set(some)
+    for op in reversed(list(kernel.walk())):
+        if any(not found.isdisjoint(region.ops) for region in op.regions):
+            found.add(op)
+    return found
 
 
 class _Sections:
     """Each set has some ops, and those that hold one."""
 
-    def __init__(self, kernel: Kernel) -> None:
-        spins = list(filter(may_spin, kernel.walk()))
-        self._spinning = holders(kernel, spins)
-        self._gathering = holders(kernel, (op for op in kernel.walk() if op.kind.among in _OF_PLANES))
-        self._signalling = holders(kernel, [*spins, *_signals(kernel, spins)])
+    def __init__(self, kernel: Kernel, spins: Sequence[Op]) -> None:
+        self._spinning = with_holders(kernel, spins)
+        self._gathering = with_holders(kernel, (op for op in kernel.walk() if op.kind.among in _OF_PLANES))
+        self._signalling = with_holders(kernel, [*spins, *_signals(kernel, spins)])
         self.made: list[Op] = []
 
     def end_passes_together(self, loop: Op) -> None:
         """Lanes that `continue` before a spin must not start the next pass alone."""
         *body, jump = loop.regions[0].ops
         if loop in self._gathering and not self._spinning.isdisjoint(body):
-            first = next(at for at, op in enumerate(body) if op in self._spinning or exits(op))
+            first = next(at for at, op in enumerate(body) if op in self._spinning or jumps_out_of(op))
             loop.regions[0].ops = [*body[:first], *self._enclose(body[first:]), jump]
 
     def reach_plane_ops_together(self, region: Region) -> None:
@@ -58,9 +78,9 @@ class _Sections:
 
     def _enclose(self, run: Sequence[Op]) -> list[Op]:
         """What follows the last signal stays outside, since a value that leaves a section is no scalar."""
-        end = 1 + max(at for at, op in enumerate(run) if op in self._signalling or exits(op))
+        end = 1 + max(at for at, op in enumerate(run) if op in self._signalling or jumps_out_of(op))
         span = run[0].span
-        section = Op(ops.BLOCK, (), (), span, regions=[Region((), [*run[:end], Op(ops.YIELD, (), (), span)])])
+        section = Op(ops.BLOCK, (), (), span, True, [Region((), [*run[:end], Op(ops.YIELD, (), (), span)])])
         if not self._gathering.isdisjoint(run[:end]):
             self._gathering.add(section)
         self.made.append(section)
@@ -70,17 +90,13 @@ class _Sections:
 def _signals(kernel: Kernel, spins: Sequence[Op]) -> list[Op]:
     """What may end a spin: an atomic that writes, or a store to a buffer that a spin looks at."""
     buffers = referents(kernel)
-    looks = (op for spin in spins for op in spin.regions[0].walk() if op.kind.is_access)
-    watched = {buffer for op in looks for buffer in buffers[op.operands[0]]}
-    writes = (op for op in kernel.walk() if op.kind.is_access and op.kind.writes)
-    return [op for op in writes if op.kind.atomic or not watched.isdisjoint(buffers[op.operands[0]])]
-
-
-def exits(op: Op) -> list[Op]:
-    """The jumps in it whose targets are around it."""
-    inner = [each for region in op.regions for each in region.walk()]
-    within = {op, *inner}
-    return [each for each in inner if each.kind in (ops.BREAK, ops.CONTINUE) and each.attr not in within]
+    looks = (access for spin in spins for op in spin.regions[0].walk() for access in op.accesses)
+    watched = {buffer for access in looks for buffer in buffers[access.reference]}
+    return [
+        op
+        for op in kernel.walk()
+        if any(op.kind.atomic or not watched.isdisjoint(buffers[written]) for written in op.written)
+    ]
 
 
 class _Exports:

@@ -10,18 +10,10 @@ from collections.abc import Sequence
 
 from cube_magic.diagnostics import Span
 from cube_magic.ir import ops
+from cube_magic.ir.builder import Builder
 from cube_magic.ir.nodes import FALSE, TRUE, Constant, Op, Region, Value
+from cube_magic.ir.rewrite import exits_from
 from cube_magic.ir.types import Scalar, Type
-
-
-class NoReference(Value):
-    """Stands where a reference must be given that nothing will use."""
-
-    __slots__ = ()
-
-
-def filler(type: Type) -> Value:
-    return Constant(type, 0) if isinstance(type, Scalar) else NoReference(type)
 
 
 def jumps_in(op: Op) -> list[Op]:
@@ -30,16 +22,21 @@ def jumps_in(op: Op) -> list[Op]:
     return [each for each in inner if each.kind is ops.BREAK or each.kind is ops.CONTINUE]
 
 
+def jumps_out_of(op: Op) -> list[Op]:
+    """Those whose targets are around it."""
+    return [jump for jump in exits_from(op) if jump.kind is not ops.RETURN]
+
+
 def contain(op: Op) -> list[Op]:
     """What to put in the place of `op`: one that no `break` or `continue` leaves, then `if flag: jump`s."""
     if op.kind is ops.IF:
         op = _in_block(op)
-    inside = {op, *op.regions[0].walk()}
     exits: dict[tuple[ops.OpDef, Op], list[Op]] = {}
-    for jump in jumps_in(op):
-        if jump.attr not in inside:
-            exits.setdefault((jump.kind, jump.attr), []).append(jump)
-    return [op, *(_flag(jumps, op) for jumps in exits.values())]
+    for jump in jumps_out_of(op):
+        exits.setdefault((jump.kind, jump.attr), []).append(jump)
+    before = Builder(Region(), op.span)
+    after = [_flag(jumps, op, before) for jumps in exits.values()]
+    return [*before.region.ops, op, *after]
 
 
 def add_result(op: Op, otherwise: Value, name: str = "") -> Value:
@@ -68,16 +65,20 @@ def merge_continues(loop: Op) -> None:
     body.ops[first:] = [block, Op(ops.CONTINUE, block.results, (), loop.span, loop)]
 
 
-def _flag(jumps: Sequence[Op], op: Op) -> Op:
+def _flag(jumps: Sequence[Op], op: Op, before: Builder) -> Op:
     """Makes jumps to one place leave `op` instead. Returns the branch that takes them on from there."""
     kind, target, span = jumps[0].kind, jumps[0].attr, jumps[0].span
-    unused = [filler(result.type) for result in op.results]
+    unused = [_filler(before, result.type) for result in op.results]
     flag = add_result(op, FALSE, f"will_{kind}")
-    passed = [add_result(op, filler(value.type), value.name) for value in jumps[0].operands]
+    passed = [add_result(op, _filler(before, value.type), value.name) for value in jumps[0].operands]
     for jump in jumps:
         jump.kind, jump.attr, jump.operands = ops.BREAK, op, [*unused, TRUE, *jump.operands]
     arms = Op(kind, passed, (), span, target), Op(ops.YIELD, (), (), span)
     return Op(ops.IF, [flag], (), span, regions=[Region((), [arm]) for arm in arms])
+
+
+def _filler(out: Builder, type: Type) -> Value:
+    return Constant(type, 0) if isinstance(type, Scalar) else out.value(ops.NULL, type=type)
 
 
 def _in_block(branch: Op) -> Op:
