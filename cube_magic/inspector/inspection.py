@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING
 from cube_magic import advice
 from cube_magic.allocator.allocation import allocate
 from cube_magic.backends.cuda import CUDA, CudaSource, generate
-from cube_magic.diagnostics import CompileError
+from cube_magic.diagnostics import CompileError, UnsupportedError
 from cube_magic.inspector import page, still, text, words
 from cube_magic.inspector.markup import Markup, prose, tag
 from cube_magic.inspector.page import Tab
@@ -24,7 +25,7 @@ from cube_magic.inspector.views import banks, flow, listings, liveness, memory
 from cube_magic.ir.nodes import Kernel
 from cube_magic.ir.printer import Printer
 from cube_magic.language.parameters import Comptime
-from cube_magic.pipeline import Compiled, compile_kernel
+from cube_magic.pipeline import Compiled, compile_kernel, lower
 from cube_magic.wording import place
 
 if TYPE_CHECKING:
@@ -187,7 +188,10 @@ class Inspection:
             if stage == "promote_slots":
                 unoptimized.append(kernel.copy())
 
-        compile_kernel(self.compiled.function, self.compiled.specialisation, observe)
+        spec = self.compiled.specialisation
+        final = compile_kernel(self.compiled.function, spec, observe).kernel
+        with suppress(UnsupportedError):  # A launch will say so, and the stages until then are still of use.
+            lower(final, spec.backend, observe=observe)
         return texts, unoptimized[0]
 
     def _document(self) -> str:
