@@ -1,17 +1,26 @@
 """An op that no pass has heard of is treated rightly, by its row alone. This one moves a word between two buffers."""
 
+from dataclasses import replace
+from itertools import product
+
 import numpy as np
 import pytest
 
 from cube_magic import CompileError
 from cube_magic.backends.cuda import rules as cuda
 from cube_magic.backends.cuda.rules.memory import address_of
+from cube_magic.backends.spirv import emitter as vulkan
 from cube_magic.frontend.memory.addresses import address as operands_for
 from cube_magic.frontend.memory.views import indexed
 from cube_magic.frontend.trace.tracer import implements
+from cube_magic.ir import ops
+from cube_magic.ir.builder import Builder
+from cube_magic.ir.nodes import Region
+from cube_magic.ir.rewrite import expand
 from cube_magic.ir.rows import OPS, OpDef, Use, address
-from cube_magic.ir.types import Space
+from cube_magic.ir.types import I32, Space
 from cube_magic.pipeline import compile_kernel, verifier
+from cube_magic.runtime import devices
 from cube_magic.simulator import rules as simulator
 from cube_magic.simulator.accesses import accesses, gather
 from cube_magic.simulator.memory import Mode
@@ -56,15 +65,35 @@ def in_cuda(w, op):
     w.statement(f"if ({guards}) *({target}) = *({source});")
 
 
+def in_vulkan(e, op, *operands):
+    source, target = op.accesses
+    for (read, is_read), (write, is_written) in product(e.addresses(source), e.addresses(target)):
+        with e.f.when(is_read & is_written & e[source.guard] & e[target.guard]):
+            write.store(read.load([I32]), I32)
+
+
+def lower_moves(kernel):
+    """The CPU's rule."""
+
+    def load_and_store(op):
+        out = Builder(Region(), op.span)
+        out.emit(
+            ops.STORE,
+            [*op.operands[3:], out.value(ops.LOAD, *op.operands[:3], type=I32, attr=WORD)],
+            attr=WORD,
+        )
+        return out.region.ops
+
+    expand(kernel, lambda op: load_and_store(op) if op.kind is MOVE else None)
+
+
 @pytest.fixture(autouse=True)
 def one_rule_for_each_back_end(monkeypatch):
     monkeypatch.setitem(simulator.RULES, MOVE, in_the_simulator)
     monkeypatch.setitem(cuda.RULES, MOVE, in_cuda)
-
-
-@pytest.fixture(params=["sim", pytest.param("cuda", marks=pytest.mark.gpu)])
-def backend(request):
-    return request.param
+    monkeypatch.setitem(vulkan.RULES, MOVE, in_vulkan)
+    cpu = devices.named("cpu")
+    monkeypatch.setattr(cpu, "backend", replace(cpu.backend, lowerings=(lower_moves, *cpu.backend.lowerings)))
 
 
 def kernel(body):
@@ -115,6 +144,17 @@ def test_it_keeps_buffers_alive(backend):
     assert launched(body, backend, 64) == [64 - (i ^ 1) for i in range(64)]
     layout = kernel(body).compile(cube_dim=64).layout
     assert (layout.size, layout.unshared_size) == (512, 768)
+
+
+def test_a_barrier_orders_its_write_to_an_argument(backend):
+    body = """
+        move(x, UNIT_POS, out, UNIT_POS)
+        sync_cube()
+        move(out, 63 - UNIT_POS, x, UNIT_POS)
+        sync_cube()
+        move(x, UNIT_POS, out, UNIT_POS)
+    """
+    assert launched(body, backend, 64) == list(range(64, 0, -1))
 
 
 def test_its_read_of_what_nothing_wrote_is_an_error():

@@ -35,6 +35,6 @@ def test_a_launch_compiles_for_its_back_end_and_still_has_cuda(backend):
 def test_the_inspector_shows_the_lowerings_of_the_kernels_back_end():
     kernel = kernel_of("x[UNIT_POS] = plane_sum(exp(x[UNIT_POS]))", "x: Array[f32]")
     on_cpu, on_cuda = (kernel.on(name).compile(cube_dim=32).inspect() for name in ("cpu", "cuda"))
-    assert "define[exp]" in on_cpu.ir("expand_math") and "define[exp]" in on_cpu.html()
+    assert "define[exp]" in on_cpu.ir("expand_vector_math") and "define[exp]" in on_cpu.html()
     assert "define" not in on_cpu.ir()
     assert "u32(4294967295)" in on_cuda.ir("mask_planes")

@@ -1,4 +1,4 @@
-"""The address that each lane accesses, in the form that tells most about how the lanes' addresses lie."""
+"""The address that each lane accesses, in the shape that tells most about how the lanes' addresses lie."""
 
 from __future__ import annotations
 
@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 from cube_magic.backends.cpu.elementwise import apply
 from cube_magic.backends.cpu.emitter import Emitter
-from cube_magic.backends.cpu.forms import LANES, LONGEST_STEP
 from cube_magic.backends.cpu.launch import Word
 from cube_magic.backends.cpu.llvm import POINTER, Function, Reg
 from cube_magic.backends.cpu.plane import LANE_NUMBER, Lanes, Plane
 from cube_magic.backends.cpu.schedule import word
+from cube_magic.backends.cpu.vector_shapes import LANES, LONGEST_STEP
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import Constant, Op, Value
 from cube_magic.ir.types import Space
@@ -30,7 +30,7 @@ class Address:
     @property
     def stride(self) -> int | None:
         """Bytes from one lane to the next in a row."""
-        return None if self.index.form.is_varying else self.index.form.step * self.unit
+        return None if self.index.shape.is_varying else self.index.shape.step * self.unit
 
     def rows(self, f: Function) -> list[Reg]:
         return [f.offset(self.base, first, self.unit) for first in self.index.parts]
@@ -51,7 +51,7 @@ def address_of(e: Emitter, access: Op, size: int) -> Address:
     if space is Space.LOCAL:
         lane = apply(e, ops.MUL, LANE_NUMBER, size if e.locals.interleaved else e.locals.unit_bytes)
         index, unit = apply(e, ops.ADD, apply(e, ops.MUL, index, unit), lane), 1
-    if reference.form.is_uniform:
+    if reference.shape.is_uniform:
         start = (
             e.f.offset(base, reference.parts[0])
             if base

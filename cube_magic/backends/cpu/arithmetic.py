@@ -184,6 +184,6 @@ RULES: dict[OpDef, Rule] = {
 _COMMONEST = frozenset({ops.EXP, ops.EXP2, ops.LOG, ops.LOG2, ops.TANH})
 
 
-def expand_math(kernel: Kernel) -> None:
+def expand_vector_math(kernel: Kernel) -> None:
     """A plane computes a series all at once, where the C library takes a call for each lane."""
     define_math(kernel, lambda kind, type: kind not in C_LIBRARY or (type is F32 and kind in _COMMONEST))

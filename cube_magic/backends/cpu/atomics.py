@@ -6,10 +6,10 @@ from cube_magic.backends.cpu.addresses import address_of
 from cube_magic.backends.cpu.arithmetic import RULES as ARITHMETIC
 from cube_magic.backends.cpu.conversions import convert
 from cube_magic.backends.cpu.emitter import Emitter, Rule
-from cube_magic.backends.cpu.forms import LANES
 from cube_magic.backends.cpu.llvm import Function, Reg, Ty, zero
 from cube_magic.backends.cpu.locals import scalars_moved
 from cube_magic.backends.cpu.plane import Lanes, Plane, machine_type
+from cube_magic.backends.cpu.vector_shapes import LANES
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import Op
 from cube_magic.ir.ops import OpDef

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from cube_magic.backends.cpu.arithmetic import RULES as ARITHMETIC
 from cube_magic.backends.cpu.elementwise import apply
 from cube_magic.backends.cpu.emitter import Emitter, Rule
-from cube_magic.backends.cpu.forms import LANES
 from cube_magic.backends.cpu.llvm import INT32, INT64, Reg, constant, zero
 from cube_magic.backends.cpu.plane import LANE_NUMBER, Lanes, Plane, machine_type
+from cube_magic.backends.cpu.vector_shapes import LANES
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import Op
 from cube_magic.ir.ops import OpDef
@@ -70,8 +70,8 @@ _SOURCES: dict[OpDef, tuple[Callable[[int, int], int], OpDef | None]] = {
 def _shuffle(e: Emitter, op: Op) -> Lanes:
     value, given = e.all(op.operands)
     on_numbers, as_op = _SOURCES[op.kind]
-    if given.form.number is not None:
-        sources = [on_numbers(lane, given.form.number) for lane in range(LANES)]
+    if given.shape.number is not None:
+        sources = [on_numbers(lane, given.shape.number) for lane in range(LANES)]
         return e.from_vector(value.type, _permuted(e, e.vector(value), sources))
     source = apply(e, as_op, LANE_NUMBER, given) if as_op else given
     vector = e.from_vector(value.type, e.vector(value))
@@ -91,7 +91,7 @@ def _picked(plane: Plane, value: Lanes, source: Lanes) -> Reg:
         running = plane.lane(Lanes.of_bits(plane.mask), f.op("and", lane, LANES - 1))
         return f.op("and", running, f.compare("ult", lane, LANES))
 
-    if source.form.is_uniform:
+    if source.shape.is_uniform:
         picked = f.splat(read(f.op("and", source.parts[0], LANES - 1)), LANES)
         return f.select(takes_part(source.parts[0]), picked, value.parts[0])
     return plane.map_lanes(

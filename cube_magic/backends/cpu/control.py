@@ -11,13 +11,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
-from cube_magic.backends.cpu.divergence import Join
 from cube_magic.backends.cpu.elementwise import apply
 from cube_magic.backends.cpu.emitter import Emitter
 from cube_magic.backends.cpu.launch import Word
 from cube_magic.backends.cpu.llvm import INT32, Block, Reg, Variable, zero
-from cube_magic.backends.cpu.pacing import is_short
 from cube_magic.backends.cpu.plane import Lanes, held_as, part_types
+from cube_magic.backends.cpu.preemption import is_short
+from cube_magic.backends.cpu.shape_analysis import Join
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import Op, Region, Value
 from cube_magic.ir.types import BOOL
@@ -30,19 +30,19 @@ _STRIDES_AT_ONCE = 4
 
 
 class Cell:
-    """Variables that hold one value of the IR, in its form."""
+    """Variables that hold one value of the IR, in its shape."""
 
     def __init__(self, e: Emitter, value: Value) -> None:
         self._e = e
-        self._type, self._form = held_as(value.type), e.divergence.form(value)
-        self.variables = [e.f.variable(type) for type in part_types(self._type, self._form)]
+        self._type, self._shape = held_as(value.type), e.analysis.shape(value)
+        self.variables = [e.f.variable(type) for type in part_types(self._type, self._shape)]
 
     def get(self) -> Lanes:
-        return Lanes(self._type, self._form, tuple(map(self._e.f.get, self.variables)))
+        return Lanes(self._type, self._shape, tuple(map(self._e.f.get, self.variables)))
 
     def set(self, value: Lanes, only: Reg | None = None) -> None:
         e = self._e
-        for variable, part in zip(self.variables, e.parts(value, self._form)):
+        for variable, part in zip(self.variables, e.parts(value, self._shape)):
             e.f.set(variable, e.blend(only, part, e.f.get(variable)) if only else part)
 
     def clear(self) -> None:
@@ -141,7 +141,7 @@ class Control:
                 e.define(op.results, NESTED[op.kind](self, op))
             else:
                 e.emit(op)
-        if join := e.divergence.target(jump, owner):
+        if join := e.analysis.target(jump, owner):
             self._gates[join].jump(e.all(jump.operands), first=first and jump.kind is ops.YIELD)
         else:
             e.f.jump(e.idle)
@@ -159,9 +159,9 @@ class Control:
         self._drop_split_lanes(op)
 
     def _gates_out_of(self, block: Op) -> list[Gate]:
-        divergence = self._e.divergence
+        analysis = self._e.analysis
         joins = dict.fromkeys(
-            [divergence.ends[block], *(divergence.target(j, None) for j in jumps_out_of(block))]
+            [analysis.ends[block], *(analysis.target(j, None) for j in jumps_out_of(block))]
         )
         return [self._gates[join] for join in joins if join]
 
@@ -179,12 +179,12 @@ class Control:
         self._e.idle = outer
 
     def block(self, op: Op) -> list[Lanes]:
-        with self._gate(op, self._e.divergence.ends[op]) as end:
+        with self._gate(op, self._e.analysis.ends[op]) as end:
             self.region(op.regions[0], op)
         return end.values()
 
     def branch(self, op: Op) -> list[Lanes]:
-        with self._gate(op, self._e.divergence.ends[op]) as end:
+        with self._gate(op, self._e.analysis.ends[op]) as end:
             if end.join.divergent:
                 self._both_arms(op, end)
             else:
@@ -194,7 +194,7 @@ class Control:
     def _one_arm(self, op: Op) -> None:
         e, mask = self._e, self._e.mask
         condition, arms = e[op.operands[0]], [e.f.new_block() for _ in op.regions]
-        assert condition.form.is_uniform
+        assert condition.shape.is_uniform
         e.f.branch(condition.parts[0], arms[0], arms[1])
         for arm, region in zip(arms, op.regions):
             e.f.start(arm)
@@ -221,12 +221,12 @@ class Control:
 
     def loop(self, op: Op) -> list[Lanes]:
         e, f = self._e, self._e.f
-        each_pass = e.divergence.passes[op]
+        each_pass = e.analysis.passes[op]
         carried = [Cell(e, value) for value in op.carried]
         for cell, value in zip(carried, op.initial):
             cell.set(e[value])
         e.loop_depth += 1
-        with self._gate(op, e.divergence.ends[op]) as end:
+        with self._gate(op, e.analysis.ends[op]) as end:
             counter = Counter(e, op, end) if op.kind is ops.FOR else None
             thins = each_pass.leaky or end.join.divergent or op in e.schedule.waits.around_splits
             running = f.variable(INT32, e.mask) if thins else None
@@ -285,8 +285,8 @@ class Counter:
         return apply(e, ops.SUB, apply(e, limited, stop, edge), self._step)
 
     def _by_direction(self, rising: Lanes, falling: Lanes) -> Lanes:
-        if self._step.form.number is not None:
-            return rising if self._step.form.number > 0 else falling
+        if self._step.shape.number is not None:
+            return rising if self._step.shape.number > 0 else falling
         return apply(self._e, ops.SELECT, apply(self._e, ops.GT, self._step, 0), rising, falling)
 
     def _is_short_of(self, count: Lanes, limit: Lanes) -> Lanes:
@@ -296,9 +296,9 @@ class Counter:
 
     def _leave_unless(self, stays: Lanes, values: Sequence[Lanes], *, first: bool = False) -> None:
         e, f, end = self._e, self._e.f, self._end
-        assert stays.form.is_uniform or end.join.divergent
+        assert stays.shape.is_uniform or end.join.divergent
         leave, stay = f.new_block(), f.new_block()
-        if stays.form.is_uniform:
+        if stays.shape.is_uniform:
             f.branch(stays.parts[0], stay, leave)
             f.start(leave)
             end.jump(values, first=first)

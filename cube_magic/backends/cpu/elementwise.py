@@ -1,11 +1,11 @@
-"""Applies an elementwise op to a plane in the cheapest way that its operands' forms allow."""
+"""Applies an elementwise op to a plane in the cheapest way that its operands' shapes allow."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial, reduce
 
-from cube_magic.backends.cpu import forms
+from cube_magic.backends.cpu import vector_shapes
 from cube_magic.backends.cpu.arithmetic import C_LIBRARY, DIVISIONS, RULES, divide_as_floats
 from cube_magic.backends.cpu.conversions import convert
 from cube_magic.backends.cpu.llvm import INT32, INT64, Function, Reg, constant, zero
@@ -28,26 +28,26 @@ def apply(plane: Plane, kind: OpDef, *operands: Lanes | int, to: Scalar | None =
     values: list[Lanes] = []
     for operand in operands:
         values.append(operand if isinstance(operand, Lanes) else Lanes.of_number(values[-1].type, operand))
-    source, divisor = values[0].type, values[-1].form.number or 0
+    source, divisor = values[0].type, values[-1].shape.number or 0
     if kind in DIVISIONS and 0 < divisor <= 1 << 30 and divisor.bit_count() == 1:
         if kind in (ops.MOD, ops.REMAINDER):
             return apply(plane, ops.AND, values[0], divisor - 1)
         return apply(plane, ops.SHR, values[0], divisor.bit_length() - 1)
     result = to or (kind.typing and kind.typing([value.type for value in values]))
     assert isinstance(result, Scalar), (kind, values)
-    form = forms.of_result(kind, [value.form for value in values], source, result)
-    if form.is_varying:
+    shape = vector_shapes.of_result(kind, [value.shape for value in values], source, result)
+    if shape.is_varying:
         return _apply_varying(plane, kind, values, result)
-    if _starts_at_zero(kind, values, form):
-        return Lanes(result, form, (zero(machine_type(result)),) * form.rows)
-    rows = zip(*(plane.bases(value, form.width) for value in values))
-    return Lanes(result, form, tuple(_compute(plane, kind, source, result, *row) for row in rows))
+    if _starts_at_zero(kind, values, shape):
+        return Lanes(result, shape, (zero(machine_type(result)),) * shape.rows)
+    rows = zip(*(plane.bases(value, shape.width) for value in values))
+    return Lanes(result, shape, tuple(_compute(plane, kind, source, result, *row) for row in rows))
 
 
-def _starts_at_zero(kind: OpDef, values: Sequence[Lanes], form: forms.Form) -> bool:
+def _starts_at_zero(kind: OpDef, values: Sequence[Lanes], shape: vector_shapes.Shape) -> bool:
     """`UNIT_POS % 16`, say. Knowing it here lets rows share their loads."""
-    period = (values[-1].form.number or 0) + 1 if kind is ops.AND else 0
-    return period > 1 and (1 << values[0].form.narrowed(form.width).zeros) % period == 0
+    period = (values[-1].shape.number or 0) + 1 if kind is ops.AND else 0
+    return period > 1 and (1 << values[0].shape.narrowed(shape.width).zeros) % period == 0
 
 
 def _compute(plane: Plane, kind: OpDef, source: Scalar, result: Scalar, *operands: Reg) -> Reg:
@@ -79,13 +79,13 @@ def _apply_varying(plane: Plane, kind: OpDef, values: Sequence[Lanes], result: S
     source = values[0].type
     if result is BOOL and (bits := _as_bits(plane, kind, values)):
         return Lanes.of_bits(bits)
-    if kind is ops.SELECT and values[0].form.is_uniform:
+    if kind is ops.SELECT and values[0].shape.is_uniform:
         chosen = plane.f.select(values[0].parts[0], plane.vector(values[1]), plane.vector(values[2]))
         return plane.from_vector(result, chosen)
 
     def together(plane: Plane, *values: Lanes) -> Reg:
         vectors = [plane.vector(value) for value in values]
-        if kind in DIVISIONS and values[1].form.number is None:
+        if kind in DIVISIONS and values[1].shape.number is None:
             return divide_as_floats(plane.f, kind, source, *vectors)
         return _compute(plane, kind, source, result, *vectors)
 
@@ -113,7 +113,7 @@ def _is_bulky(kind: OpDef, values: Sequence[Lanes], result: Scalar) -> bool:
     if kind is ops.CAST:
         integer = source if result.is_float else result
         return result in HALVES or (source.is_float != result.is_float and integer.bits == 64)
-    return kind in (ops.PACK_F16, ops.PACK_BF16) or (kind in DIVISIONS and values[1].form.number is None)
+    return kind in (ops.PACK_F16, ops.PACK_BF16) or (kind in DIVISIONS and values[1].shape.number is None)
 
 
 def _as_bits(plane: Plane, kind: OpDef, values: Sequence[Lanes]) -> Reg | None:
@@ -122,15 +122,15 @@ def _as_bits(plane: Plane, kind: OpDef, values: Sequence[Lanes]) -> Reg | None:
         return plane.blend(*map(plane.bits, values))
     if kind in _LOGIC:
         return RULES[kind](plane.f, BOOL, *map(plane.bits, values))
-    if kind in _MIRRORED and values[0].form.is_flat:
+    if kind in _MIRRORED and values[0].shape.is_flat:
         kind, values = _MIRRORED[kind], values[::-1]
-    if kind not in _IN_A_ROW or values[0].form.step != 1 or not values[1].form.is_flat:
+    if kind not in _IN_A_ROW or values[0].shape.step != 1 or not values[1].shape.is_flat:
         return None
     x, other = values
     rule, negated = _IN_A_ROW[kind]
-    if rule is not _lane_equal and not x.form.stays_in_block():
+    if rule is not _lane_equal and not x.shape.stays_in_block():
         return None
-    f, width = plane.f, min(x.form.width, other.form.width)
+    f, width = plane.f, min(x.shape.width, other.shape.width)
     signed = x.type.is_signed and kind is not ops.IN_BOUNDS
     rows = [rule(f, *row, width, signed) for row in zip(plane.bases(x, width), plane.bases(other, width))]
     bits = reduce(partial(f.op, "or"), (f.op("shl", row, n * width) for n, row in enumerate(rows)))

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 
-from cube_magic.backends.cpu.divergence import Divergence
 from cube_magic.backends.cpu.llvm import Block
 from cube_magic.backends.cpu.locals import Locals
 from cube_magic.backends.cpu.plane import Lanes, Plane
 from cube_magic.backends.cpu.schedule import Schedule
+from cube_magic.backends.cpu.shape_analysis import ShapeAnalysis
 from cube_magic.ir import records
 from cube_magic.ir.nodes import Constant, Kernel, Op, Value
 from cube_magic.ir.ops import OpDef
@@ -21,7 +21,7 @@ class Emitter(Plane):
     def __init__(
         self,
         kernel: Kernel,
-        divergence: Divergence,
+        analysis: ShapeAnalysis,
         schedule: Schedule,
         locals: Locals,
         rules: Mapping[OpDef, Rule],
@@ -30,7 +30,7 @@ class Emitter(Plane):
         self.kernel = kernel
         self.schedule = schedule
         self.locals = locals
-        self.divergence = divergence
+        self.analysis = analysis
         self.sites = {op: number for number, op in enumerate(records.sites(kernel))}
         self.idle: Block = schedule.strand_end
         """Where to go once no lane is left here: to the nearest lanes that wait their turn."""

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 
 from cube_magic.backends.cpu.addresses import Address
-from cube_magic.backends.cpu.forms import LANES
 from cube_magic.backends.cpu.llvm import BIT, INT32, Reg, Ty, constant, constants, zero
 from cube_magic.backends.cpu.plane import EVERY_LANE, Lanes, Plane
+from cube_magic.backends.cpu.vector_shapes import LANES
 
 
 def last_lane(plane: Plane, lanes: Reg) -> Reg:
@@ -50,7 +50,7 @@ def scatter(plane: Plane, address: Address, value: Lanes, lanes: Reg, *, rare: b
 
 
 def _may_hold_runs(address: Address, element: Ty) -> bool:
-    """Lanes that the forms could not prove side by side, as for `tile[i // 68, i % 68]`, often are."""
+    """Lanes that the shapes could not prove side by side, as for `tile[i // 68, i % 68]`, often are."""
     return address.stride is None and element.size % address.unit == 0
 
 
@@ -78,7 +78,7 @@ def _return_runs(plane: Plane, address: Address, element: Ty) -> None:
 
 
 def _load_all(plane: Plane, address: Address, element: Ty) -> Reg:
-    f, width = plane.f, address.index.form.width
+    f, width = plane.f, address.index.shape.width
     if _may_hold_runs(address, element):
         _return_runs(plane, address, element)
     if address.stride is None:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from cube_magic.backends.cpu import forms
-from cube_magic.backends.cpu.divergence import position_steps
+from cube_magic.backends.cpu import vector_shapes
 from cube_magic.backends.cpu.elementwise import apply
 from cube_magic.backends.cpu.emitter import Emitter, Rule
 from cube_magic.backends.cpu.llvm import INT64, Reg
 from cube_magic.backends.cpu.plane import Lanes, machine_type
+from cube_magic.backends.cpu.shape_analysis import position_steps
 from cube_magic.ir import ops
 from cube_magic.ir.arguments import Field, Role
 from cube_magic.ir.nodes import Op
@@ -19,7 +19,7 @@ def _index(e: Emitter, value: Reg) -> Lanes:
 
 
 def _unit_position(e: Emitter, op: Op) -> Lanes:
-    position = _index(e, e.schedule.first_unit)._replace(form=forms.FLAT_POSITION)
+    position = _index(e, e.schedule.first_unit)._replace(shape=vector_shapes.FLAT_POSITION)
     for kind, number in position_steps(e.kernel.cube_dim, op.attr):
         position = apply(e, kind, position, number)
     return position

@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from cube_magic.analysis.references import referents
-from cube_magic.backends.cpu.forms import LANES, LONGEST_STEP
+from cube_magic.backends.cpu.vector_shapes import LANES, LONGEST_STEP
 from cube_magic.ir import ops
 from cube_magic.ir.memory import Buffer
 from cube_magic.ir.nodes import Kernel, Op

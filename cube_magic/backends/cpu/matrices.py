@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from cube_magic.backends.cpu.addresses import address_of
 from cube_magic.backends.cpu.conversions import convert
 from cube_magic.backends.cpu.emitter import Emitter, Rule
-from cube_magic.backends.cpu.forms import LANES
 from cube_magic.backends.cpu.llvm import INT16, INT32, Function, Reg, zero
 from cube_magic.backends.cpu.plane import Lanes, Plane
+from cube_magic.backends.cpu.vector_shapes import LANES
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import Op
 from cube_magic.ir.types import F32, U32, Scalar

@@ -1,6 +1,6 @@
 """Loads and stores.
 
-The address's form picks the code: one scalar for each row, one vector for each row, or a gather. Global
+The address's shape picks the code: one scalar for each row, one vector for each row, or a gather. Global
 memory must not be touched in lanes that are off, so a vector access to it is for a full plane only, and else
 a helper goes lane by lane. The arena and the frames belong to one worker, so there a whole vector is read, or
 blended.
@@ -13,11 +13,11 @@ from collections.abc import Sequence
 from cube_magic.backends.cpu.addresses import Address, address_of
 from cube_magic.backends.cpu.elementwise import apply
 from cube_magic.backends.cpu.emitter import Emitter, Rule
-from cube_magic.backends.cpu.forms import LANES, Form
 from cube_magic.backends.cpu.gathers import gather, last_lane, scatter
 from cube_magic.backends.cpu.llvm import Reg, zero
 from cube_magic.backends.cpu.locals import scalars_moved
 from cube_magic.backends.cpu.plane import EVERY_LANE, LANE_NUMBER, Lanes, Plane, machine_type, row_masks
+from cube_magic.backends.cpu.vector_shapes import LANES, Shape
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import Op
 from cube_magic.ir.types import BOOL, I32, U8, WIDEST_ACCESS, Scalar, integer_type
@@ -68,7 +68,7 @@ def _load_scalar(e: Plane, address: Address, type: Scalar, guard: Lanes) -> Lane
 
 
 def _store_scalar(e: Plane, address: Address, guard: Lanes, value: Lanes) -> None:
-    if address.index.form.is_uniform:
+    if address.index.shape.is_uniform:
         lanes = e.where(guard)
         with e.f.when(e.any(lanes), likely=True):
             e.f.store(e.lane(value, last_lane(e, lanes)), address.rows(e.f)[0])
@@ -82,9 +82,9 @@ def _rows_in_use(e: Plane, address: Address, guard: Lanes, otherwise: Reg) -> li
     """The address of each row, or `otherwise` if no lane uses it: it may then point anywhere."""
     f, rows = e.f, address.rows(e.f)
     users: dict[Reg, int] = {}
-    for row, lanes in zip(rows, row_masks(address.index.form.width)):
+    for row, lanes in zip(rows, row_masks(address.index.shape.width)):
         users[row] = users.get(row, 0) | lanes
-    if guard.form.is_uniform and (len(users) == 1 or e.mask == EVERY_LANE):
+    if guard.shape.is_uniform and (len(users) == 1 or e.mask == EVERY_LANE):
         return rows if guard.is_true else [f.select(guard.parts[0], row, otherwise) for row in rows]
     return [f.select(e.any(f.op("and", e.where(guard), users[row])), row, otherwise) for row in rows]
 
@@ -92,8 +92,8 @@ def _rows_in_use(e: Plane, address: Address, guard: Lanes, otherwise: Reg) -> li
 def _load_rows(e: Plane, address: Address, type: Scalar, guard: Lanes) -> Lanes:
     rows = _rows_in_use(e, address, guard, e.f.module.data(bytes(WIDEST_ACCESS)))
     loaded = {row: e.f.load(machine_type(type), row) for row in dict.fromkeys(rows)}
-    value = Lanes(type, Form(address.index.form.width), tuple(loaded[row] for row in rows))
-    return value if guard.form.is_uniform else _zero_unless(e, guard, value)
+    value = Lanes(type, Shape(address.index.shape.width), tuple(loaded[row] for row in rows))
+    return value if guard.shape.is_uniform else _zero_unless(e, guard, value)
 
 
 def _zero_unless(e: Plane, guard: Lanes, value: Lanes) -> Lanes:
@@ -126,7 +126,7 @@ def _load_vectors(e: Plane, address: Address, type: Scalar, guard: Lanes, count:
 
 def _store_vectors(e: Plane, address: Address, guard: Lanes, values: Sequence[Lanes]) -> None:
     f, lanes, count = e.f, e.where(guard), len(values)
-    width = address.index.form.rows
+    width = address.index.shape.rows
 
     def mixed() -> list[Reg]:
         joined = f.concatenate([e.vector(value) for value in values])

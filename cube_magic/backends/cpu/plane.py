@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from cube_magic.backends.cpu import forms
-from cube_magic.backends.cpu.forms import LANES, UNIFORM, VARYING, Form
+from cube_magic.backends.cpu import vector_shapes
 from cube_magic.backends.cpu.llvm import (
     BIT,
     DOUBLE,
@@ -22,6 +21,7 @@ from cube_magic.backends.cpu.llvm import (
     from_bits,
     zero,
 )
+from cube_magic.backends.cpu.vector_shapes import LANES, UNIFORM, VARYING, Shape
 from cube_magic.ir.nodes import Constant, Definitions
 from cube_magic.ir.types import BOOL, F32, F64, I32, I64, Scalar, Space, Type
 
@@ -44,7 +44,7 @@ class Lanes(NamedTuple):
     """One value for each lane."""
 
     type: Scalar
-    form: Form
+    shape: Shape
     parts: tuple[Reg, ...]
     """The base of each row. A varying value has one part: a vector, or for `bool` a bit for each lane."""
 
@@ -54,7 +54,7 @@ class Lanes(NamedTuple):
 
     @staticmethod
     def of_number(type: Scalar, number: int) -> Lanes:
-        return Lanes(type, forms.of_number(number), (constant(machine_type(type), number),))
+        return Lanes(type, vector_shapes.of_number(number), (constant(machine_type(type), number),))
 
     @staticmethod
     def of_constant(value: Constant) -> Lanes:
@@ -69,18 +69,18 @@ class Lanes(NamedTuple):
 
     @property
     def is_true(self) -> bool:
-        return self.type is BOOL and self.form.number == 1
+        return self.type is BOOL and self.shape.number == 1
 
 
-LANE_NUMBER = Lanes(I32, forms.LANE, (zero(INT32),))
+LANE_NUMBER = Lanes(I32, vector_shapes.LANE, (zero(INT32),))
 
 Argument = Lanes | Reg
 Way = Callable[[], list[Reg] | None]
 
 
-def part_types(type: Scalar, form: Form) -> list[Ty]:
-    if not form.is_varying:
-        return [machine_type(type)] * form.rows
+def part_types(type: Scalar, shape: Shape) -> list[Ty]:
+    if not shape.is_varying:
+        return [machine_type(type)] * shape.rows
     return [INT32 if type is BOOL else machine_type(type).times(LANES)]
 
 
@@ -106,24 +106,24 @@ class Plane:
         return Lanes(type, VARYING, (self.f.bitcast(vector, INT32) if type is BOOL else vector,))
 
     def vector(self, value: Lanes) -> Reg:
-        f, form = self.f, value.form
-        if value.type is BOOL and not form.is_uniform:
+        f, shape = self.f, value.shape
+        if value.type is BOOL and not shape.is_uniform:
             return self.spread(self.bits(value))
-        if form.is_varying:
+        if shape.is_varying:
             return value.parts[0]
-        bases = f.concatenate([f.splat(base, form.width) for base in value.parts])
-        if not form.step:
+        bases = f.concatenate([f.splat(base, shape.width) for base in value.parts])
+        if not shape.step:
             return bases
-        steps = [lane % form.width * form.step for lane in range(LANES)]
+        steps = [lane % shape.width * shape.step for lane in range(LANES)]
         return f.op("add", bases, constants(bases.type.times(0), steps))
 
     def spread(self, bits: Reg) -> Reg:
         return self.f.bitcast(bits, BIT.times(LANES))
 
     def bits(self, condition: Lanes) -> Reg:
-        if condition.form.is_varying:
+        if condition.shape.is_varying:
             return condition.parts[0]
-        rows = zip(condition.parts, row_masks(condition.form.width))
+        rows = zip(condition.parts, row_masks(condition.shape.width))
         first, *others = (self.f.select(holds, constant(INT32, row), 0) for holds, row in rows)
         for bits in others:
             first = self.f.op("or", first, bits)
@@ -131,20 +131,20 @@ class Plane:
 
     def bases(self, value: Lanes, width: int) -> tuple[Reg, ...]:
         """The first lane of each row, for rows no wider than the value's own."""
-        assert 1 < width <= value.form.width, (value.form, width)
-        step = value.form.step
+        assert 1 < width <= value.shape.width, (value.shape, width)
+        step = value.shape.step
         return tuple(
             self.f.op("add", base, first * step) if first and step else base
             for base in value.parts
-            for first in range(0, value.form.width, width)
+            for first in range(0, value.shape.width, width)
         )
 
-    def parts(self, value: Lanes, form: Form) -> tuple[Reg, ...]:
-        """The parts of `value` in a form that says no more than its own."""
-        if form.is_varying:
+    def parts(self, value: Lanes, shape: Shape) -> tuple[Reg, ...]:
+        """The parts of `value` in a shape that says no more than its own."""
+        if shape.is_varying:
             return (self.bits(value) if value.type is BOOL else self.vector(value),)
-        assert form.step == value.form.step, (value.form, form)
-        return self.bases(value, form.width)
+        assert shape.step == value.shape.step, (value.shape, shape)
+        return self.bases(value, shape.width)
 
     # --- Masks
 
@@ -191,18 +191,18 @@ class Plane:
     # --- One lane at a time
 
     def lane(self, value: Lanes, lane: Reg) -> Reg:
-        f, form = self.f, value.form
-        if form.is_varying:
+        f, shape = self.f, value.shape
+        if shape.is_varying:
             if value.type is BOOL:
                 return f.resize(f.op("lshr", value.parts[0], lane), BIT)
             return f.extract(value.parts[0], lane)
         base = value.parts[0]
         for row, later in enumerate(value.parts[1:], 1):
-            base = f.select(f.compare("uge", lane, row * form.width), later, base)
-        if not form.step:
+            base = f.select(f.compare("uge", lane, row * shape.width), later, base)
+        if not shape.step:
             return base
-        within = f.resize(f.op("and", lane, form.width - 1), base.type)
-        return f.op("add", base, f.op("mul", within, form.step))
+        within = f.resize(f.op("and", lane, shape.width - 1), base.type)
+        return f.op("add", base, f.op("mul", within, shape.step))
 
     def reader(self, value: Lanes) -> Callable[[Reg], Reg]:
         """Like `lane`, for many lanes of one value: a vector goes to memory once."""
@@ -246,7 +246,7 @@ class Plane:
     ) -> Reg:
         """Calls a function made of `body(plane, *arguments)`, so that bulky code is compiled once however
         often it is used. `name` must tell apart whatever the body depends on, besides the arguments' types
-        and forms."""
+        and shapes."""
         name = ".".join([name, *map(_signature, arguments)])
         passed = [part for a in arguments for part in (a.parts if isinstance(a, Lanes) else [a])]
         if name not in self.f.module.functions:
@@ -260,11 +260,11 @@ class Plane:
 def _signature(argument: Argument) -> str:
     if isinstance(argument, Reg):
         return f"{argument.type.element}x{argument.type.width}"
-    return f"{argument.type}_{argument.form.width}_{argument.form.step}"
+    return f"{argument.type}_{argument.shape.width}_{argument.shape.step}"
 
 
 def _received(argument: Argument, parameters: Iterator[Reg]) -> Argument:
     if isinstance(argument, Reg):
         return next(parameters)
-    form = Form(argument.form.width, argument.form.step)
-    return Lanes(argument.type, form, tuple(next(parameters) for _ in argument.parts))
+    shape = Shape(argument.shape.width, argument.shape.step)
+    return Lanes(argument.type, shape, tuple(next(parameters) for _ in argument.parts))

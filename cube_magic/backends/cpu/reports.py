@@ -43,7 +43,7 @@ def _check(e: Emitter, op: Op) -> Lanes:
             f.store(value, word(f, start, place))
 
     condition, *details = e.all(op.operands)
-    if condition.form.is_uniform:
+    if condition.shape.is_uniform:
         failing, failed = e.mask, e.f.op("xor", condition.parts[0], 1)
     else:
         failing = e.unless(condition)

@@ -12,7 +12,6 @@ mask that it restores. They become one strand again before a plane op, as sectio
 
 from __future__ import annotations
 
-from cube_magic.backends.cpu.forms import LANES
 from cube_magic.backends.cpu.frames import keep_in_frame
 from cube_magic.backends.cpu.launch import ENTRY, Word
 from cube_magic.backends.cpu.llvm import (
@@ -32,8 +31,9 @@ from cube_magic.backends.cpu.llvm import (
     constant,
     constants,
 )
-from cube_magic.backends.cpu.pacing import Waits
 from cube_magic.backends.cpu.plane import machine_type
+from cube_magic.backends.cpu.preemption import Waits
+from cube_magic.backends.cpu.vector_shapes import LANES
 from cube_magic.ir.arguments import ArgumentLayout, Field
 from cube_magic.ir.nodes import Kernel
 

@@ -59,7 +59,7 @@ def generate(kernel: Kernel, adapter: Adapter) -> SpirvShader:
     main.reports.finish()
     _require_shared_room(kernel, adapter, VOTE_BYTES * lockstep.holds_votes)
     binary = shader.module.assemble(main.f.finish(), main.invocations)
-    return SpirvShader(binary, kernel, tuple(main.placement.bindings), main.placement.tables)
+    return SpirvShader(binary, kernel, tuple(main.memory_map.bindings), main.memory_map.tables)
 
 
 def _require_support(op: Op, adapter: Adapter) -> None:

@@ -19,7 +19,7 @@ from cube_magic.backends.spirv.floats.formats import is_below
 from cube_magic.backends.spirv.floats.soft import safe_exponent
 from cube_magic.backends.spirv.function import Cell, Function
 from cube_magic.backends.spirv.interface import LOCK_COUNT, Report
-from cube_magic.backends.spirv.memory import Memory, Method, Place, bits_of, element_in, lanes_of
+from cube_magic.backends.spirv.memory import Address, Memory, Method, bits_of, element_in, lanes_of
 from cube_magic.backends.spirv.values import Val, select
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import Op, Value
@@ -65,24 +65,24 @@ def fence(reports: Memory, f: Function) -> None:
 
 
 def perform(
-    kind: OpDef, place: Place, type: Scalar, values: Sequence[Val], reports: Memory, cube: Val
+    kind: OpDef, address: Address, type: Scalar, values: Sequence[Val], reports: Memory, cube: Val
 ) -> Val:
     """Gives the old value, unless it is one that nothing uses."""
-    f, memory = Function.of(place.at), place.memory
+    f, memory = Function.of(address.at), address.memory
     if kind is ops.ATOMIC_LOAD:
-        word = memory.atomic("Load", place.at)
+        word = memory.atomic("Load", address.at)
         fence(reports, f)
-        return element_in(place.cut_from(word), type)
+        return element_in(address.cut_from(word), type)
     if kind is ops.ATOMIC_STORE:
         fence(reports, f)
     if memory.method is Method.INSTRUCTION:
-        return memory.atomic(_INSTRUCTIONS[type.kind][kind], place.at, values[0].bits).bitcast(type)
+        return memory.atomic(_INSTRUCTIONS[type.kind][kind], address.at, values[0].bits).bitcast(type)
     if memory.method is Method.ACCUMULATION:
-        _accumulate(_ACCUMULATING[kind], place, *values)
+        _accumulate(_ACCUMULATING[kind], address, *values)
         return values[0]
-    key = place.at + cube * 67 if memory.storage is Storage.WORKGROUP else place.at
-    lock = Place(reports, key % LOCK_COUNT + Report.LOCKS, U32.size, None)
-    return _under_lock(lock, place, type, lambda old: _updated(kind, type, old, *values))
+    key = address.at + cube * 67 if memory.storage is Storage.WORKGROUP else address.at
+    lock = Address(reports, key % LOCK_COUNT + Report.LOCKS, U32.size, None)
+    return _under_lock(lock, address, type, lambda old: _updated(kind, type, old, *values))
 
 
 def _updated(kind: OpDef, type: Scalar, old: Val, *values: Val) -> Val:
@@ -95,45 +95,45 @@ def _updated(kind: OpDef, type: Scalar, old: Val, *values: Val) -> Val:
     return compute(_ARITHMETIC[kind], old, *values)
 
 
-def _under_lock(lock: Place, place: Place, type: Scalar, update: Callable[[Val], Val]) -> Val:
+def _under_lock(lock: Address, address: Address, type: Scalar, update: Callable[[Val], Val]) -> Val:
     """Lanes that run in lockstep need the holder to finish inside the loop. The driver cannot see that `done`
     means the end of it, and so cannot move that work out."""
-    f, memory = Function.of(place.at), place.memory
+    f, memory = Function.of(address.at), address.memory
     seen, done = Cell(f.constant(memory.word, 0)), Cell(f.u32(0))
     with f.loop() as loop:
         with f.when(lock.memory.atomic("Exchange", lock.at, f.u32(1)).eq(0)):
             fence(lock.memory, f)
-            seen.value = word = memory.atomic("Load", place.at)
-            new = place.set_in(word, bits_of(update(element_in(place.cut_from(word), type)), type))
-            memory.atomic("Xor", place.at, word ^ new)  # the rest of the word may be changing
+            seen.value = word = memory.atomic("Load", address.at)
+            new = address.set_in(word, bits_of(update(element_in(address.cut_from(word), type)), type))
+            memory.atomic("Xor", address.at, word ^ new)  # the rest of the word may be changing
             fence(lock.memory, f)
             lock.memory.atomic("Exchange", lock.at, f.u32(0))
             done.value = f.u32(1)
         f.jump_if((done.value ^ f.zeros[0]).ne(f.zeros[1]), loop.end)
     done.take()
-    return element_in(place.cut_from(seen.take()), type)
+    return element_in(address.cut_from(seen.take()), type)
 
 
-def _accumulate(kind: OpDef, place: Place, x: Val) -> None:
+def _accumulate(kind: OpDef, address: Address, x: Val) -> None:
     """The instruction that adds an f32 may flush a denormal, which can only matter if what is added is tiny."""
-    f, memory = Function.of(x), place.memory
+    f, memory = Function.of(x), address.memory
     if memory.as_floats is None:
-        return _swap_in(kind, place, x)
+        return _swap_in(kind, address, x)
     f.module.capabilities.add(Capability.FLOAT32_ATOMIC_ADD)
     with f.selection(is_below(x, safe_exponent(x))) as otherwise:
-        _swap_in(kind, place, x)
+        _swap_in(kind, address, x)
         otherwise()
-        memory.as_floats.atomic("FAddEXT", place.at, x)
+        memory.as_floats.atomic("FAddEXT", address.at, x)
     return None
 
 
-def _swap_in(kind: OpDef, place: Place, x: Val) -> None:
-    f, memory = Function.of(x), place.memory
+def _swap_in(kind: OpDef, address: Address, x: Val) -> None:
+    f, memory = Function.of(x), address.memory
     nothing, in_hand = x.like(neutral(kind, x.type)).bits, Cell(x.bits)
     with f.loop() as loop:
-        total = memory.atomic("Exchange", place.at, nothing).bitcast(x.type)
+        total = memory.atomic("Exchange", address.at, nothing).bitcast(x.type)
         in_hand.value = memory.atomic(
-            "Exchange", place.at, compute(kind, total, in_hand.value.bitcast(x.type)).bits
+            "Exchange", address.at, compute(kind, total, in_hand.value.bitcast(x.type)).bits
         )
         f.jump_if(in_hand.value.eq(nothing), loop.end)
     in_hand.take()

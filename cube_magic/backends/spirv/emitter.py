@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from cube_magic.backends.spirv import arithmetic, atomics, planes
 from cube_magic.backends.spirv.binary import BuiltIn, Scope
 from cube_magic.backends.spirv.conversions import cast
 from cube_magic.backends.spirv.function import Cell, Function
 from cube_magic.backends.spirv.interface import Header, Mishap
-from cube_magic.backends.spirv.memory import Place, element_in, lanes_of, size_of
-from cube_magic.backends.spirv.placement import Placement
+from cube_magic.backends.spirv.memory import Address, element_in, lanes_of
+from cube_magic.backends.spirv.memory_map import MemoryMap
 from cube_magic.backends.spirv.planes import Planes, read_built_in
 from cube_magic.backends.spirv.reports import Reports
 from cube_magic.backends.spirv.values import Val, held
 from cube_magic.ir import ops
 from cube_magic.ir.arguments import ArgumentLayout, Role
 from cube_magic.ir.memory import Param
-from cube_magic.ir.nodes import Constant, Kernel, Op, Value
+from cube_magic.ir.nodes import Access, Constant, Kernel, Op, Value
 from cube_magic.ir.ops import OpDef
 from cube_magic.ir.types import BF16, BOOL, F16, F32, U32, WIDEST_ACCESS, Scalar, Type
 
@@ -38,7 +38,7 @@ class Emitter:
             for axis in range(3)
         ]
         self.reports = Reports(f, kernel, self.unit, self.cube)
-        self.placement = Placement(f, kernel, lambda array: self.argument(Role.ADDRESS, U32, array))
+        self.memory_map = MemoryMap(f, kernel, lambda array: self.argument(Role.ADDRESS, U32, array))
         self.active = f.constant(BOOL, True)
         """Whether this unit takes part in the plane op that is being emitted."""
         has_plane_ops = any(op.kind.among is ops.Among.PLANE for op in kernel.walk())
@@ -63,6 +63,13 @@ class Emitter:
             return self.f.argument(Header.WORDS + word, type)
         return element_in(self.f.argument(Header.WORDS + word, U32), type, byte)
 
+    def addresses(self, access: Access) -> Iterator[tuple[Address, Val]]:
+        """Where it lies in each memory that its reference may point into, and whether it does."""
+        assert access.extent
+        offset, unit, size = access.extent
+        for memory, chosen, base in self.memory_map.resolve(access.reference, self[access.reference]):
+            yield Address.of(memory, base, self[offset], unit, size), chosen
+
     def perform(self, op: Op) -> None:
         results = RULES[op.kind](self, op, *(self[operand] for operand in op.operands))
         self.values.update(zip(op.results, [results] if isinstance(results, Val) else results or ()))
@@ -84,11 +91,11 @@ def _unit_pos(e: Emitter, op: Op) -> Val:
 
 
 def _reference(e: Emitter, op: Op) -> Val:
-    return e.f.u32(e.placement.numbers[op.attr])
+    return e.f.u32(e.memory_map.numbers[op.attr])
 
 
 def _local(e: Emitter, op: Op) -> Val:
-    if memory := e.placement.memory_of(op.attr):
+    if memory := e.memory_map.memory_of(op.attr):
         memory.clear(e.f)
     return _reference(e, op)
 
@@ -97,18 +104,17 @@ def _access(e: Emitter, op: Op, reference: Val, offset: Val, guard: Val, *values
     """A read-only load does without a branch, so that several can be under way at once."""
     types = lanes_of(op)
     results = [Cell(e.zero(result.type)) for result in op.results]
-    for memory, chosen, base in e.placement.resolve(op.operands[0], reference):
-        place = Place.of(memory, base, offset, op.attr, size_of(op))
+    for address, chosen in e.addresses(*op.accesses):
         with e.f.when(chosen if op.kind is ops.LOAD_READ_ONLY else chosen & guard):
             found = []
             if op.kind is ops.LOAD_READ_ONLY:
-                found = place.load_or_zeros(types, guard)
+                found = address.load_or_zeros(types, guard)
             elif op.kind is ops.LOAD:
-                found = place.load(types)
+                found = address.load(types)
             elif op.kind is ops.STORE:
-                place.store(values, types[0])
+                address.store(values, types[0])
             else:
-                found = [atomics.perform(op.kind, place, types[0], values, e.reports.memory, e.cube[0])]
+                found = [atomics.perform(op.kind, address, types[0], values, e.reports.memory, e.cube[0])]
             for cell, value in zip(results, found):
                 cell.value = value
     return [cell.take() for cell in results]
@@ -120,7 +126,7 @@ def barrier(f: Function, scope: Scope = Scope.WORKGROUP, memories: int = 0) -> N
 
 
 def _barrier(e: Emitter, op: Op) -> None:
-    memories = atomics.GLOBAL_MEMORY if op in e.placement.ordered_barriers else 0
+    memories = atomics.GLOBAL_MEMORY if op in e.memory_map.ordered_barriers else 0
     if op.kind is ops.BARRIER:
         barrier(e.f, Scope.WORKGROUP, memories)
     elif e.f.adapter.fences_are_barriers:

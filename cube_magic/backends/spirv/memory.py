@@ -92,7 +92,7 @@ class Memory:
         return f.u32(Scope.WORKGROUP if self.storage is Storage.WORKGROUP else Scope.DEVICE)
 
 
-class Place(NamedTuple):
+class Address(NamedTuple):
     """`size` bytes, aligned to that size."""
 
     memory: Memory
@@ -103,16 +103,16 @@ class Place(NamedTuple):
     """Its first bit in that word, if it is only a part of one."""
 
     @staticmethod
-    def of(memory: Memory, base: Val, offset: Val, unit: int, size: int) -> Place:
+    def of(memory: Memory, base: Val, offset: Val, unit: int, size: int) -> Address:
         if size == WIDEST_ACCESS:
             memory = memory.as_vectors or memory
         stride, offset = memory.stride, offset.to(U32)
         places = stride.bit_length() - 1
         if size >= stride and unit % stride == 0:
             first = base >> places if base.known is None else base.like(base.known >> places)
-            return Place(memory, offset * (unit // stride) + first, size, None)
-        address = offset * unit + base
-        return Place(memory, address >> places, size, (address & stride - 1) << 3 if size < stride else None)
+            return Address(memory, offset * (unit // stride) + first, size, None)
+        byte = offset * unit + base
+        return Address(memory, byte >> places, size, (byte & stride - 1) << 3 if size < stride else None)
 
     def cut_from(self, word: Val) -> Val:
         return word if self.shift is None else (word >> self.shift).to(U32)

@@ -2,19 +2,19 @@
 
 from cube_magic.backends.cuda.rules import (
     arithmetic,
+    collectives,
     control,
     hopper,
     inputs,
     matrices,
     memory,
     reports,
-    together,
     wgmma,
 )
 
 RULES = {
     kind: rule
-    for table in (arithmetic, control, inputs, matrices, memory, reports, together, hopper, wgmma)
+    for table in (arithmetic, control, inputs, matrices, memory, reports, collectives, hopper, wgmma)
     for kind, rule in table.RULES.items()
 }
 

@@ -11,7 +11,7 @@ import numpy as np
 from cube_magic import printing
 from cube_magic.backends.cpu.launch import ARENA_SLACK, Word
 from cube_magic.backends.cpu.llvm import CACHE_LINE
-from cube_magic.backends.cpu.pacing import work
+from cube_magic.backends.cpu.preemption import work
 from cube_magic.float_mode import in_default_mode
 from cube_magic.ir import records
 from cube_magic.ir.arguments import ArgumentLayout, Role

@@ -1,4 +1,4 @@
-"""Finds the form of every value, and where the lanes of a plane part and meet again.
+"""Finds the shape of every value, and where the lanes of a plane part and meet again.
 
 Unlike `analysis.uniformity` this looks within one plane, and only at lanes that run together: the counter of
 `range(UNIT_POS, n, 256)` counts up with the lane in every pass, although lanes leave the loop at different
@@ -10,8 +10,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from cube_magic.backends.cpu import forms
-from cube_magic.backends.cpu.forms import UNIFORM, VARYING, Form
+from cube_magic.backends.cpu import vector_shapes
+from cube_magic.backends.cpu.vector_shapes import UNIFORM, VARYING, Shape
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import Constant, Kernel, Op, Region, Value
 from cube_magic.ir.rows import Result
@@ -49,12 +49,12 @@ def position_steps(cube_dim: Sequence[int], axis: int) -> list[tuple[ops.OpDef, 
     return [(ops.QUOTIENT, below)] * (below > 1) + [(ops.REMAINDER, cube_dim[axis])] * (above > 1)
 
 
-class Divergence:
+class ShapeAnalysis:
     """Starts from the hope that nothing diverges, and walks the kernel until no fact changes."""
 
     def __init__(self, kernel: Kernel) -> None:
         self._cube_dim = kernel.cube_dim
-        self._forms: dict[Value, Form] = {}
+        self._shapes: dict[Value, Shape] = {}
         self._open: list[Join] = []
         self.ends: dict[Op, Join] = {}
         self.passes: dict[Op, Join] = {}
@@ -69,8 +69,12 @@ class Divergence:
             self._changed = False
             self._visit(kernel.body)
 
-    def form(self, value: Value) -> Form:
-        return forms.of_constant(value) if isinstance(value, Constant) else self._forms.get(value, UNIFORM)
+    def shape(self, value: Value) -> Shape:
+        return (
+            vector_shapes.of_constant(value)
+            if isinstance(value, Constant)
+            else self._shapes.get(value, UNIFORM)
+        )
 
     def _visit(self, region: Region, owner: Op | None = None) -> None:
         for op in region.ops:
@@ -79,7 +83,7 @@ class Divergence:
             elif op.kind.is_terminator:
                 self._jump(op, self.target(op, owner))
             elif op.results:
-                self._forms.update(dict.fromkeys(op.results, self._form_of_results(op)))
+                self._shapes.update(dict.fromkeys(op.results, self._shape_of_results(op)))
 
     def target(self, jump: Op, owner: Op | None) -> Join | None:
         """None for `return`. `owner` is the op whose region the jump ends."""
@@ -88,17 +92,17 @@ class Divergence:
             return self.ends[owner]
         return (self.passes if jump.kind is ops.CONTINUE else self.ends).get(jump.attr)
 
-    def _form_of_results(self, op: Op) -> Form:
-        operands = [self.form(operand) for operand in op.operands]
+    def _shape_of_results(self, op: Op) -> Shape:
+        operands = [self.shape(operand) for operand in op.operands]
         if op.kind.evaluate:
-            return forms.of_result(op.kind, operands, op.operands[0].type, op.result.type)
+            return vector_shapes.of_result(op.kind, operands, op.operands[0].type, op.result.type)
         if op.kind is ops.UNIT_POS:
-            form = forms.FLAT_POSITION
+            shape = vector_shapes.FLAT_POSITION
             for kind, number in position_steps(self._cube_dim, op.attr):
-                form = forms.of_result(kind, [form, forms.of_number(number)], I32, I32)
-            return form
+                shape = vector_shapes.of_result(kind, [shape, vector_shapes.of_number(number)], I32, I32)
+            return shape
         if op.kind in (ops.LOAD, ops.LOAD_READ_ONLY) and op.operands[0].type is not Space.LOCAL:
-            return forms.flat(*operands)
+            return vector_shapes.flat(*operands)
         if op.kind in (ops.CHECK, ops.UNIFORM):
             return operands[0]
         return UNIFORM if op.kind.is_constant or op.kind.result is Result.PER_PLANE else VARYING
@@ -106,11 +110,11 @@ class Divergence:
     def _visit_nested(self, op: Op) -> None:
         end, depth = self.ends[op], len(self._open)
         self._open.append(end)
-        if op.kind is ops.IF and not self.form(op.operands[0]).is_uniform:
+        if op.kind is ops.IF and not self.shape(op.operands[0]).is_uniform:
             self._mark(end, "divergent")
         if op.kind in ops.LOOPS:
             for carried, initial in zip(op.carried, op.initial):
-                self._widen(carried, self.form(initial))
+                self._widen(carried, self.shape(initial))
             if op.kind is ops.FOR:
                 self._count(op)
             self._open.append(self.passes[op])
@@ -119,13 +123,17 @@ class Divergence:
         del self._open[depth:]
 
     def _count(self, loop: Op) -> None:
-        start, stop, step = (self.form(bound) for bound in loop.operands[:3])
+        start, stop, step = (self.shape(bound) for bound in loop.operands[:3])
         counter = loop.regions[0].args[0]
         self._widen(counter, start)
-        self._widen(counter, forms.of_result(ops.ADD, [self.form(counter), step], I32, I32))
-        now = self.form(counter)
+        self._widen(counter, vector_shapes.of_result(ops.ADD, [self.shape(counter), step], I32, I32))
+        now = self.shape(counter)
         rising = (step.number or 0) > 0
-        test = forms.of_result(ops.LT, [now, stop], I32, I32) if rising else forms.flat(now, stop, step)
+        test = (
+            vector_shapes.of_result(ops.LT, [now, stop], I32, I32)
+            if rising
+            else vector_shapes.flat(now, stop, step)
+        )
         if not test.is_uniform:
             self._mark(self.ends[loop], "divergent")
         self._arrive(loop, self.ends[loop], loop.carried, repeats=True)
@@ -147,12 +155,12 @@ class Divergence:
             join.repeats |= repeats
             self._changed = True
         for receiver, value in zip(join.values, values):
-            self._widen(receiver, VARYING if join.merges else self.form(value))
+            self._widen(receiver, VARYING if join.merges else self.shape(value))
 
-    def _widen(self, value: Value, form: Form) -> None:
-        known = self._forms.get(value)
-        self._forms[value] = forms.join(known or form, form)
-        self._changed |= self._forms[value] != known
+    def _widen(self, value: Value, shape: Shape) -> None:
+        known = self._shapes.get(value)
+        self._shapes[value] = vector_shapes.join(known or shape, shape)
+        self._changed |= self._shapes[value] != known
 
     def _mark(self, join: Join, fact: str) -> None:
         self._changed |= not getattr(join, fact)

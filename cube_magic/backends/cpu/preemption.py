@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from cube_magic.backends.cpu.divergence import Divergence
-from cube_magic.backends.cpu.forms import LANES
+from cube_magic.backends.cpu.shape_analysis import ShapeAnalysis
+from cube_magic.backends.cpu.vector_shapes import LANES
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import Constant, Kernel, Op, Region
 from cube_magic.ir.types import Space
@@ -60,20 +60,20 @@ class Waits:
         return bool(self.spinning or self.striding)
 
     @staticmethod
-    def of(kernel: Kernel, divergence: Divergence) -> Waits:
+    def of(kernel: Kernel, analysis: ShapeAnalysis) -> Waits:
         every_op = list(kernel.walk())
         spinning = frozenset(filter(may_spin, every_op))
         barriers = any(op.kind is ops.BARRIER for op in every_op)
-        striding = frozenset(op for op in every_op if kernel.units > LANES and _strides(op, divergence))
+        striding = frozenset(op for op in every_op if kernel.units > LANES and _strides(op, analysis))
         return Waits(barriers, spinning, frozenset(with_holders(kernel, spinning)), striding)
 
 
-def _strides(op: Op, divergence: Divergence) -> bool:
+def _strides(op: Op, analysis: ShapeAnalysis) -> bool:
     """As in `for i in range(ABSOLUTE_POS, n, CUBE_COUNT * CUBE_DIM)`, and the like with `while`."""
     if op.kind not in ops.LOOPS or is_short(op):
         return False
     body = list(op.regions[0].walk())
-    moving = {value for value in op.regions[0].args if divergence.form(value).step}
+    moving = {value for value in op.regions[0].args if analysis.shape(value).step}
     for inner in body:
         if inner.kind.evaluate and not moving.isdisjoint(inner.operands):
             moving.add(inner.result)
