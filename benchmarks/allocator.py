@@ -40,7 +40,7 @@ def best_time(action, kernel):
 
 
 def report(label, kernel):
-    compiled = kernel.compile(cube_dim=256).result
+    compiled = kernel.compile(cube_dim=256)._variant.result
     stages = {}
     pipeline.compile_kernel(
         compiled.function, compiled.specialisation, lambda name, ir: stages.update({name: ir.copy()})

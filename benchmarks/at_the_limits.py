@@ -58,7 +58,10 @@ def checked(compiled):
 
 
 def through_nvrtc(compiled):
-    nvrtc.build(compiled.cuda_source, nvrtc.flags(compiled.specialisation.target, False, None))
+    nvrtc.build(
+        compiled.cuda(compiled.specialisation.target).text,
+        nvrtc.flags(compiled.specialisation.target, False, None),
+    )
 
 
 def to_spirv(compiled):
@@ -70,7 +73,7 @@ STAGES = {"cpu": on_the_cpu, "sim": simulated, "check": checked, "nvrtc": throug
 
 
 def compile_with(body, passes):
-    return load(GROWING_KERNEL.format(passes=passes, body=body)).kernel.preview(cube_dim=UNITS)
+    return load(GROWING_KERNEL.format(passes=passes, body=body)).kernel._launcher.preview(cube_dim=UNITS)
 
 
 def largest(name):

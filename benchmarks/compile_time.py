@@ -63,7 +63,7 @@ class Compile:
 
     def __init__(self, kernel, cube_dim):
         self.function = kernel.function
-        self.specialisation = kernel.preview(cube_dim=cube_dim).specialisation
+        self.specialisation = kernel._launcher.preview(cube_dim=cube_dim).specialisation
 
     def __call__(self, observe=None):
         compiled = compile_kernel(CubeFunction(self.function), self.specialisation, observe)

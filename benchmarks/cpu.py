@@ -162,7 +162,7 @@ def measure_compiles(clock):
     for case in cases():
 
         def front(case=case):
-            return cube(case.kernel.function).compile(*case.arrays, cube_dim=case.cube_dim).kernel
+            return cube(case.kernel.function).compile(*case.arrays, cube_dim=case.cube_dim)._variant.kernel
 
         kernel = front()
         NativeProgram(lower(kernel.copy(), CPU))

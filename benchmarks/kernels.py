@@ -21,7 +21,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 import cube_magic
 from cube_magic import kernels
 from cube_magic.kernels import hopper
-from cube_magic.runtime.launch.interception import Watch
+from cube_magic.runtime.launch.interception import Interceptor
 from cube_magic.runtime.settings import Settings
 
 ROUNDS, CALLS_A_TURN = 7, 8
@@ -112,7 +112,7 @@ def streaming_contests():
     expected, box = torch.from_dlpack(blur_thrice(c.astype(float))), box.astype(cupy.float32)
     yield moving("blur, 8192² f32", both_ways, expected, {
         OURS: lambda: kernels.blur(a),
-        f"{OURS}, reuse off": inside(lambda: Watch(Settings.of(reuse=False)), lambda: kernels.blur(a)),
+        f"{OURS}, reuse off": inside(lambda: Interceptor(Settings.of(reuse=False)), lambda: kernels.blur(a)),
         "cupyx.scipy correlate": lambda: blur_thrice(c),
         "cupyx.scipy uniform_filter": lambda: ndimage.uniform_filter(ndimage.uniform_filter(ndimage.uniform_filter(c))),
     })  # fmt: skip

@@ -13,7 +13,6 @@ import numpy as np
 from cube_magic import UNIT_POS, cube
 from cube_magic.runtime import devices
 from cube_magic.runtime.errors import BackendUnavailable, BackendWarning, Refusal
-from cube_magic.runtime.settings import BACKENDS
 from cube_magic.runtime.system import cache
 
 
@@ -40,12 +39,12 @@ def main() -> None:
     argparse.ArgumentParser("python -m cube_magic", description=__doc__).parse_args()
     version = next((found.version for found in distributions(name="cube-magic")), "(not installed)")
     print(f"cube_magic {version}, Python {platform.python_version()}, NumPy {np.__version__}\n")
-    for backend in BACKENDS:
-        print(f"  {backend:8}{status(backend)}")
+    for each in devices.PLATFORMS:
+        print(f"  {each.name:8}{status(each.name)}")
     why = ", as CUBE_BACKEND says" if os.environ.get("CUBE_BACKEND") else ""
     try:
         with warnings.catch_warnings(action="ignore", category=BackendWarning):  # the table has said it
-            print(f"\nNumPy arrays run on `{devices.default().name}`{why}.")
+            print(f"\nNumPy arrays run on `{devices.choose().name}`{why}.")
     except Refusal as error:
         print(f"\nNumPy arrays cannot run{why}: {error}")
     print(f"The cache is in {cache.folder()}")

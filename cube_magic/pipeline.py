@@ -13,6 +13,7 @@ from cube_magic.backends import SIMULATOR, Backend
 from cube_magic.diagnostics import CompileError, Diagnostic
 from cube_magic.float_mode import in_default_mode
 from cube_magic.frontend import translate
+from cube_magic.frontend.host.bytecode import names_read
 from cube_magic.ir import ops
 from cube_magic.ir.hopper import NAMED_BARRIERS, require_hopper
 from cube_magic.ir.memory import Param
@@ -21,7 +22,6 @@ from cube_magic.ir.rewrite import expand
 from cube_magic.ir.types import I32, Scalar
 from cube_magic.ir.verifier import verify
 from cube_magic.language.function import CubeFunction
-from cube_magic.language.names import names_read
 from cube_magic.language.parameters import Comptime
 from cube_magic.language.snapshot import Snapshot
 from cube_magic.lint import lint, refuse_unawaited_copies

@@ -56,7 +56,7 @@ def _topic(module: ModuleType) -> Section:
 def sections() -> list[Section]:
     host = {name: getattr(cube_magic, name) for name in cube_magic.__all__ if name not in NAMES | TYPE_NAMES}
     errors = {name: x for name, x in host.items() if isinstance(x, type) and issubclass(x, Exception)}
-    of_kernels = ["on", "options", "compile", "check", "benchmark", "inspect"]
+    of_kernels = ["over", "on", "options", "compile", "check", "benchmark", "inspect"]
     of_compiled = [
         "layout",
         "advice",

@@ -10,7 +10,7 @@ from cube_magic import pipeline
 from cube_magic.backends.cuda import nvrtc
 from cube_magic.diagnostics import UnsupportedError
 from cube_magic.runtime import devices
-from cube_magic.runtime.devices.vulkan import _adapters
+from cube_magic.runtime.devices.vulkan import adapters
 from cube_magic.runtime.system import nvidia
 from cube_magic.targets import TARGETS
 from tests.vulkan.refusals import is_expected
@@ -30,7 +30,7 @@ def has_gpu():
 
 def has_vulkan():
     """An adapter that is there and does not start is a failure, not a reason to skip."""
-    return importlib.util.find_spec("wgpu") is not None and bool(_adapters())
+    return importlib.util.find_spec("wgpu") is not None and bool(adapters.find())
 
 
 def pytest_addoption(parser):
@@ -117,6 +117,6 @@ def pytest_runtest_call(item):
     try:
         return (yield)
     except UnsupportedError as error:
-        if not (is_on_vulkan(item) and is_expected(error.message, _adapters()[0])):
+        if not (is_on_vulkan(item) and is_expected(error.message, adapters.find()[0])):
             raise
         pytest.skip(error.message)

@@ -14,9 +14,9 @@ import numpy as np
 
 import cube_magic
 from cube_magic.ir.types import SCALAR_OF_DTYPE, SCALARS, WIDEST_ACCESS, Scalar
-from cube_magic.runtime import devices
-from cube_magic.runtime.arrays.libraries import cupy_stream, view_of
+from cube_magic.runtime.arrays.libraries import view_of
 from cube_magic.runtime.arrays.views import View
+from cube_magic.runtime.devices import cuda
 from cube_magic.runtime.errors import ArgumentTypeError, ArgumentValueError
 
 FLOATS = tuple(scalar for scalar in SCALARS if scalar.is_float)
@@ -37,7 +37,7 @@ class Operand:
             )
         self.array = _in_a_writable_library(array, view)
         if view.gpu is not None and self.array is not array:
-            weakref.finalize(self, _hand_back, array, view.gpu, view.library == "jax")
+            weakref.finalize(self, cuda.PLATFORM.device(view).hand_back, array, view.library == "jax")
         self.type = SCALAR_OF_DTYPE[view.dtype]
         self.shape = view.shape
 
@@ -117,20 +117,5 @@ def _in_a_writable_library(array: Any, view: View) -> Any:
     if view.gpu is None:
         return view.numpy()
     cupy = importlib.import_module("cupy")
-    with devices.gpu(view.gpu).current():
+    with cuda.PLATFORM.device(view).current():
         return cupy.from_dlpack(array) if hasattr(array, "__dlpack__") else cupy.asarray(array)
-
-
-def _hand_back(array: Any, number: int, is_immutable: bool) -> None:
-    """Its own library knows nothing of the launches on CuPy's stream, and would change or reuse it under them."""
-    from cube_magic.runtime.devices.cuda import streams
-
-    gpu, stream = devices.gpu(number), cupy_stream(number)
-    if streams.is_capturing(stream):
-        return
-    with gpu.current():
-        if is_immutable:
-            gpu.release_borrowed()
-            gpu.borrow([array], stream)
-        else:
-            sys.modules["cupy"].cuda.runtime.streamSynchronize(stream)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from cube_magic.kernels.arrays import Operand
 from cube_magic.kernels.device.common import copy_padded
-from cube_magic.runtime.devices import Device
+from cube_magic.runtime.devices.interface import Device
 from cube_magic.targets import Target
 
 
@@ -17,7 +17,7 @@ class Destination(NamedTuple):
 
     @staticmethod
     def of(*operands: Operand) -> Destination:
-        launcher = copy_padded.launcher.steered()  # any kernel with no options of its own would do
+        launcher = copy_padded._launcher.steered()  # any kernel with no options of its own would do
         device = launcher.device([operand.view for operand in operands])
-        own, named = getattr(device, "target", None), launcher.kernel.settings.arch
+        own, named = device.target, launcher.settings.arch
         return Destination(device, (own, named or own) if own else ())

@@ -10,7 +10,6 @@ from cube_magic.kernels.arrays import Operand
 from cube_magic.kernels.destination import Destination
 from cube_magic.kernels.device.hopper_attention import QUERIES, UNITS, attention_on_hopper
 from cube_magic.kernels.device.hopper_matmul import PANEL, Pipeline, matmul_on_hopper
-from cube_magic.runtime.system import nvidia
 
 PIPELINES = (Pipeline(), Pipeline(columns=128, stages=6), Pipeline(groups=1, columns=64, stages=6, staged=1))
 """The fastest on a large product first."""
@@ -28,8 +27,7 @@ def takes(to: Destination, *operands: Operand) -> bool:
 
 
 def matmul(to: Destination, a: Operand, b: Operand, out: Any) -> None:
-    gpu = getattr(to.device, "number", None)
-    multiprocessors = _SIMULATED_MULTIPROCESSORS if gpu is None else nvidia.multiprocessors(gpu)
+    multiprocessors = to.device.multiprocessors or _SIMULATED_MULTIPROCESSORS
     for pipeline in PIPELINES:
         tiles = cdiv(a.shape[0], pipeline.groups * PANEL) * cdiv(b.shape[1], pipeline.columns)
         if 2 * tiles > multiprocessors:

@@ -17,7 +17,7 @@ from cube_magic.kernels.device.common import copy_padded
 from cube_magic.kernels.device.matmul import Tiling, matmul_in_registers, matmul_on_tensor_cores
 from cube_magic.kernels.streaming import UNITS, power_of_two_from
 from cube_magic.runtime.errors import ArgumentTypeError, ArgumentValueError, without_our_frames
-from cube_magic.targets import DEFAULT_TARGET, FIRST_TO_MULTIPLY
+from cube_magic.targets import FIRST_TO_MULTIPLY
 
 TENSOR_TILINGS = (
     Tiling(128, 256, 64, 4, (64, 64)),
@@ -34,8 +34,7 @@ DEEPEST_ON_TENSOR_CORES = 128
 
 
 def _has_tensor_cores(to: Destination, type: Scalar) -> bool:
-    # The simulator stands in for a GPU, so that `check` sees the kernel that one would run.
-    targets = (DEFAULT_TARGET,) if to.device.name == "sim" else to.targets
+    targets = (to.device.stands_in_for,) if to.device.stands_in_for else to.targets
     oldest = min((target.capability for target in targets), default=0)
     return oldest >= FIRST_TO_MULTIPLY.get(type.name, math.inf)
 

@@ -35,9 +35,9 @@ class Plan(NamedTuple):
     loads_in_flight: int = 8
 
 
-def plan_for(backend: str) -> Plan:
+def plan_for(to: Destination) -> Plan:
     """As measured on one H200, where Vulkan does best with fewer cubes and fewer loads in each unit."""
-    return Plan(32, 128, 1024, 2) if backend == "vulkan" else Plan()
+    return Plan(32, 128, 1024, 2) if to.device.prefers_few_cubes else Plan()
 
 
 def power_of_two_from(n: int) -> int:
@@ -61,7 +61,7 @@ def transpose(a: Any) -> Any:
     rows, columns = src.shape
     out = src.new((columns, rows))
     width = min(4, src.widest(), Operand(out).widest())
-    plan = plan_for(Destination.of(src).device.name)
+    plan = plan_for(Destination.of(src))
     tile = plan.transpose_tile if src.type.size <= 4 else 32
     cubes = cdiv(rows, tile) * cdiv(columns, tile)
     transposes.transpose[cubes, plan.transpose_units](src.array, out, width, tile)
@@ -135,7 +135,7 @@ def sum(a: Any) -> Any:
     x = given.reshaped(math.prod(given.shape))
     total, result = _types_of_sum(x)
     source, width = x.array, min(4, x.widest(whole_rows=False))
-    plan = plan_for(Destination.of(x).device.name)
+    plan = plan_for(Destination.of(x))
     cubes = min(plan.most_partial_sums, cdiv(x.shape[0], plan.loads_in_flight * width * UNITS))
     if cubes > 1:
         source = x.new((cubes,), total)

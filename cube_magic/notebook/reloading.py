@@ -17,12 +17,12 @@ def _update_kernel(old: Kernel, new: Kernel) -> None:
     for name in "__code__", "__defaults__", "__kwdefaults__", "__annotations__":
         setattr(function, name, getattr(new.function, name))
     vars(old).clear()
-    Kernel.__init__(old, function, new.settings)
+    Kernel.__init__(old, function, new._settings)
 
 
 def _update_tuned(old: Tuned, new: Tuned) -> None:
     _update_kernel(old.kernel, new.kernel)
-    _, (_, *options) = new.__reduce__()
+    _, (_, *options) = new._reduce_to_parts()
     Tuned.__init__(old, old.kernel, *options)
 
 

@@ -8,27 +8,29 @@ from dataclasses import replace
 from types import FunctionType
 
 from cube_magic.diagnostics import CompileError
+from cube_magic.frontend.host.bytecode import names_read
 from cube_magic.inspector import Inspection, words
-from cube_magic.language.names import names_read
+from cube_magic.language.function import CubeFunction
 from cube_magic.language.source import name_origin
 from cube_magic.notebook.export import Cell, export
 from cube_magic.notebook.flags import Flags
 from cube_magic.notebook.functions import CellCode
 from cube_magic.notebook.subject import Subject
 from cube_magic.pipeline import choose_cube_dim
+from cube_magic.runtime.compile.compiled import CompiledKernel
 from cube_magic.runtime.errors import FindingsError, MissingExamples
 from cube_magic.runtime.kernel import Kernel
-from cube_magic.runtime.launch.interception import Call, Watch
+from cube_magic.runtime.launch.interception import Call, Interceptor
 
 _OTHER_SIZES = (32, 1024, 1, (8, 8), (32, 32))
 """Tried after an error, to tell whether it hangs on the size that was guessed."""
 
 
-class _CallsWithoutArguments(dict[Kernel, Call]):
+class _CallsWithoutArguments(dict[CubeFunction, Call]):
     """For a cell that has no buttons to run them again, and may free an array before it ends."""
 
-    def __setitem__(self, kernel: Kernel, call: Call) -> None:
-        super().__setitem__(kernel, Call(call.launch, call.kernel, (), {}))
+    def __setitem__(self, function: CubeFunction, call: Call) -> None:
+        super().__setitem__(function, call._replace(shape=None, args=(), kwargs={}))
 
 
 class CellRun:
@@ -41,7 +43,7 @@ class CellRun:
         self._origin = origin
         self._defined: dict[str, Kernel] = {}
         calls = {} if with_controls and not flags.quiet else _CallsWithoutArguments()
-        self._watch = Watch(flags.settings, flags.check, calls).start()
+        self._watch = Interceptor(flags.settings, flags.check, calls).start()
 
     def define(self, function: FunctionType) -> Kernel:
         name_origin(function.__code__.co_filename, self._origin)
@@ -96,13 +98,13 @@ def _is_picture_of(subject: Subject, value: object) -> bool:
         return value.function is subject.kernel.function
     if isinstance(value, Inspection):
         return value.compiled is subject.compiled.result
-    return value is subject.compiled
+    return isinstance(value, CompiledKernel) and value._variant is subject.compiled
 
 
 def _preview(kernel: Kernel) -> Iterator[Subject | str]:
-    guessed = kernel.settings.cube_dim is None
+    guessed = kernel._settings.cube_dim is None
     try:
-        subject = Subject(kernel, kernel.preview(), guessed=guessed)
+        subject = Subject(kernel, kernel._launcher.preview(), guessed=guessed)
     except MissingExamples as needs:
         yield str(needs)
         return
@@ -130,7 +132,7 @@ def _hangs_on_guess(kernel: Kernel, error: CompileError) -> bool:
         return True
     for size in _OTHER_SIZES:
         try:
-            kernel.preview(cube_dim=size)
+            kernel._launcher.preview(cube_dim=size)
         except CompileError as other:
             if other.span == error.span:
                 continue
@@ -141,6 +143,6 @@ def _hangs_on_guess(kernel: Kernel, error: CompileError) -> bool:
 def _fits_another_size(kernel: Kernel) -> bool:
     for size in _OTHER_SIZES:
         with suppress(CompileError):
-            if kernel.preview(cube_dim=size).fits:
+            if kernel._launcher.preview(cube_dim=size).fits:
                 return True
     return False

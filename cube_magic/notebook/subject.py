@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 
 from cube_magic.inspector import Inspection
 from cube_magic.language.parameters import Comptime
-from cube_magic.runtime.compile.compiled import CompiledKernel
+from cube_magic.runtime.compile.variants import Variant
 from cube_magic.runtime.kernel import Kernel
 from cube_magic.runtime.launch.interception import Call
 from cube_magic.runtime.shapes import Dim3
@@ -20,7 +20,7 @@ from cube_magic.targets import Target
 @dataclass(frozen=True)
 class Subject:
     kernel: Kernel
-    compiled: CompiledKernel
+    compiled: Variant
     cube_count: Dim3 | None = None
     """None if it was not launched."""
     arguments: Mapping[str, Any] = field(default_factory=dict)
@@ -32,12 +32,12 @@ class Subject:
 
     @staticmethod
     def launched(call: Call) -> Subject:
-        launch = call.launch
-        bound = call.kernel.signature.bind_partial(*call.args, **call.kwargs)
+        launch, kernel = call.launch, cast(Kernel, call.function).options(**call.settings.given())
+        bound = kernel.signature.bind_partial(*call.args, **call.kwargs)
         bound.apply_defaults()
         ran_on = None if 0 in launch.cube_count else launch.where
         return Subject(
-            call.kernel, launch.compiled, launch.cube_count, bound.arguments, ran_on, report=launch.report
+            kernel, launch.variant, launch.cube_count, bound.arguments, ran_on, report=launch.report
         )
 
     @property
@@ -61,7 +61,7 @@ class Subject:
             Comptime(a.name, comptime[a.name]) if a.name in comptime else a for a in old.arguments
         )
         options = replace(old.options, reuse=reuse)
-        compiled = self.kernel.variants.get(
+        compiled = self.kernel._launcher.variants.get(
             replace(old, arguments=arguments, cube_dim=cube_dim, target=arch, options=options)
         )
         if compiled is self.compiled:

@@ -16,12 +16,12 @@ import numpy as np
 from cube_magic import printing
 from cube_magic.analysis.references import referents
 from cube_magic.diagnostics import KernelFault
+from cube_magic.frontend.host.bytecode import names_read
 from cube_magic.inspector import words
 from cube_magic.ir.memory import ArrayParam
-from cube_magic.language.names import names_read
 from cube_magic.notebook.subject import Subject
 from cube_magic.pipeline import as_written
-from cube_magic.runtime.arrays.staging import host_copies
+from cube_magic.runtime.devices import host_copies
 from cube_magic.runtime.errors import LimitError
 from cube_magic.runtime.launch.benchmark import Timing
 from cube_magic.runtime.launch.binding import bind
@@ -54,7 +54,7 @@ class Trials:
         assert launched.cube_count is not None
         self._launched = launched
         self._count = launched.cube_count
-        self._arguments = bind(launched.kernel.original, *launched.call_with(launched.arguments))
+        self._arguments = bind(launched.kernel._original, *launched.call_with(launched.arguments))
 
     @property
     def reminder(self) -> str:
@@ -79,7 +79,7 @@ class Trials:
 
     def check(self, subject: Subject, progress: Callable[[str], None]) -> tuple[Report, Count]:
         count = self._count_for(subject)
-        kernel = as_written(subject.kernel.original, subject.compiled.specialisation)
+        kernel = as_written(subject.kernel._original, subject.compiled.specialisation)
         total, half = math.prod(count.cubes), max(1, _CHECKED_UNITS // kernel.units // 2)
         cubes = None if total <= 2 * half else [*range(half), *range(total - half, total)]
         with printing.muted():
@@ -140,11 +140,11 @@ class Trials:
         for name in written.difference(self._updated):
             # NaN or -1, so that gaps show even where the output is zero.
             copies[name].view(f"i{copies[name].itemsize}")[...] = -1
-        device = subject.kernel.launcher.device(self._arguments.arrays.values())
+        device = subject.kernel._launcher.device(self._arguments.arrays.values())
         args, kwargs = subject.call_with({**subject.arguments, **copies})
-        request = subject.kernel.on(device.name).launcher.request((cubes, subject.cube_dim), args, kwargs)
+        request = subject.kernel.on(device.name)._launcher.request((cubes, subject.cube_dim), args, kwargs)
         guarded = request.specialisation.with_every_check()
-        program = request.admit(subject.kernel.variants.get(guarded)).program(request.device)
+        program = request.device.program(request.admit(subject.kernel._launcher.variants.get(guarded)))
         with printing.muted():
             program.run(cubes, request.arguments)
         return {name: copies[name] for name in written}

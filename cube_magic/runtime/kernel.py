@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack, overload
 
 from cube_magic import forking
 from cube_magic.diagnostics import SourceError
 from cube_magic.language.function import CubeFunction
+from cube_magic.language.types import spec_of
 from cube_magic.runtime.errors import ArgumentTypeError, Refusal, without_our_frames
 from cube_magic.runtime.methods import Launching
 from cube_magic.runtime.settings import KernelOptions, Settings
@@ -20,9 +20,7 @@ from cube_magic.runtime.subscripts import Shaped as Shaped  # pickles of format 
 if TYPE_CHECKING:
     from cube_magic.inspector import Inspection
     from cube_magic.runtime.compile.compiled import CompiledKernel
-    from cube_magic.runtime.compile.variants import Variants
     from cube_magic.runtime.launch.benchmark import Timing
-    from cube_magic.runtime.launch.interception import Launch
     from cube_magic.runtime.launch.launcher import Launcher
     from cube_magic.simulator import Report
 
@@ -44,8 +42,8 @@ class Kernel(Launching, CubeFunction):
     ) -> None:
         super().__init__(function)
         self._show_as(function)
-        self.settings = settings
-        self.original: Kernel = original or self
+        self._settings = settings
+        self._original: Kernel = original or self
         """The kernel of which this is a copy with other options. They share their compiled variants."""
         self._copies: dict[Settings, Kernel] = original._copies if original else {settings: self}
 
@@ -70,11 +68,9 @@ class Kernel(Launching, CubeFunction):
         >>> double.options(checked=False)
         <kernel double checked=False>
         """
-        return self._with(Settings.of(**options).over(self.settings))
-
-    def with_defaults(self, defaults: Settings) -> Kernel:
-        """A copy that takes from `defaults` the options that this kernel does not set."""
-        return self._with(self.settings.over(defaults))
+        settings = Settings.of(**options).over(self._settings)
+        known = self._copies.get(settings)
+        return known or self._copies.setdefault(settings, Kernel(self.function, settings, self._original))
 
     @without_our_frames
     def compile(self, /, *args: Any, cube_dim: Any = None, arch: Any = None, **kwargs: Any) -> CompiledKernel:
@@ -89,12 +85,10 @@ class Kernel(Launching, CubeFunction):
         >>> double.compile(cube_dim=64, arch="sm_86")
         <compiled kernel double: 64 units, 0 B of shared memory, for sm_86>
         """
-        return self.preview(*args, cube_dim=cube_dim, arch=arch, **kwargs).require_fit()
-
-    @without_our_frames
-    def preview(self, /, *args: Any, cube_dim: Any = None, arch: Any = None, **kwargs: Any) -> CompiledKernel:
-        """As `compile`, but shows no warning, and returns a kernel that needs too much shared memory."""
-        return self.options(cube_dim=cube_dim, arch=arch).launcher.preview(args, kwargs)
+        variant = self._launcher.preview(*args, cube_dim=cube_dim, arch=arch, **kwargs).require_fit()
+        with forking.deferred:
+            from cube_magic.runtime.compile.compiled import compiled_kernel
+        return compiled_kernel(variant)
 
     @property
     def check(self) -> Launchable[Report]:
@@ -108,7 +102,7 @@ class Kernel(Launching, CubeFunction):
         >>> [finding.kind for finding in double.check[1, 5](np.ones(4, np.float32)).findings]
         ['out-of-bounds']
         """
-        return Launchable(self, "check", self.launcher.check)
+        return Launchable(self, "check", self._launcher.check)
 
     @property
     @forking.deferred
@@ -123,12 +117,7 @@ class Kernel(Launching, CubeFunction):
         """
         from cube_magic.runtime.launch.benchmark import benchmark
 
-        return Launchable(self, "benchmark", partial(benchmark, self.launcher))
-
-    @property
-    def latest(self) -> Launch | None:
-        """The last launch of this kernel, or of a copy with other options."""
-        return self.variants.latest
+        return Launchable(self, "benchmark", partial(benchmark, self._launcher))
 
     def inspect(self, /, *examples: Any) -> Inspection:
         """The picture of the last launch, or else of what the annotations and `examples` compile to.
@@ -142,46 +131,42 @@ class Kernel(Launching, CubeFunction):
         >>> "tile" in reverse.inspect().text()
         True
         """
-        latest = self.latest
-        if latest is None:
-            return replace(self.preview(*examples).inspect(), guessed=self.settings.cube_dim is None)
-        if self is self.original and latest.compiled.is_current():
-            return replace(latest.compiled.inspect(), report=latest.report)
-        return latest.compiled.vary(**self.settings.given() | {"cube_dim": None}).inspect()
+        return self._launcher.inspect(examples, as_launched=self is self._original)
 
     @forking.cached_property
-    def variants(self) -> Variants:
-        from cube_magic.runtime.compile.variants import Variants
-
-        return Variants(self) if self is self.original else self.original.variants
-
-    @forking.cached_property
-    def launcher(self) -> Launcher:
+    def _launcher(self) -> Launcher:
         from cube_magic.runtime.launch.launcher import Launcher
 
-        return Launcher(self)
+        original = self._original
+        return (
+            Launcher(self, self._settings) if self is original else original._launcher.under(self._settings)
+        )
 
     @forking.cached_property
     def _launch(self) -> Callable[..., None]:
-        return self.launcher.shortcuts.launch
-
-    def _with(self, settings: Settings) -> Kernel:
-        known = self._copies.get(settings)
-        return known or self._copies.setdefault(settings, Kernel(self.function, settings, self.original))
-
-    def __dir__(self) -> list[str]:
-        """What docs/launching.md promises. The other attributes are for the package itself."""
-        return ["benchmark", "check", "compile", "inspect", "name", "on", "options"]
+        return self._launcher.launch
 
     @forking.deferred
     def __reduce__(self) -> str | tuple[Any, ...]:
-        from cube_magic.runtime.pickling import reduce_kernel
+        from cube_magic.runtime import pickling
 
-        return reduce_kernel(self)
+        if self is not self._original:
+            return pickling._copy, (self._original, self._settings)
+        return self.function.__qualname__ if pickling.is_importable(self) else pickling.by_value(self)
+
+    def _reduce_to_parts(self) -> str | tuple[Any, ...]:
+        from cube_magic.runtime import pickling
+
+        if self is not self._original or pickling.is_importable(self):
+            return self.__reduce__()
+        # In two steps, since helpers may refer to one another and to themselves.
+        annotations = {name: a for name, a in self.annotations().items() if spec_of(a) is not None}
+        state = (self.function, self._settings, annotations)
+        return object.__new__, (Kernel,), state, None, None, pickling._initialise
 
     def __repr__(self) -> str:
         options = (
-            f" {name}={getattr(value, 'name', value)}" for name, value in self.settings.given().items()
+            f" {name}={getattr(value, 'name', value)}" for name, value in self._settings.given().items()
         )
         return f"<kernel {self.name}{''.join(options)}>"
 
@@ -220,7 +205,7 @@ def cube(function: Callable[..., Any] | None = None, /, **options: Unpack[Kernel
     if function is None:
         return functools.partial(cube, **options)
     if isinstance(function, Kernel):
-        return Kernel(function.function, settings.over(function.settings))
+        return Kernel(function.function, settings.over(function._settings))
     if not hasattr(function, "__code__"):
         raise ArgumentTypeError(
             f"`cube` takes a function made by `def`, not {function!r}. "

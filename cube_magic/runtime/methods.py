@@ -8,7 +8,7 @@ from types import MethodType
 from typing import TYPE_CHECKING, Any
 
 from cube_magic.runtime import dynamo
-from cube_magic.runtime.subscripts import Launchable, Shaped
+from cube_magic.runtime.subscripts import Launchable, Shaped, Subscriptable
 
 if TYPE_CHECKING:
     from cube_magic.inspector import Inspection
@@ -17,10 +17,8 @@ if TYPE_CHECKING:
     from cube_magic.simulator import Report
 
 
-class Launching:
+class Launching(Subscriptable[None]):
     """What a Kernel and a Tuned share: a subscript launches one, and an instance binds it."""
-
-    __iter__ = None  # or Python would iterate by subscripting, for ever
 
     @dynamo.graph_break
     def __getitem__(self: Any, shape: Any) -> Callable[..., None]:
@@ -31,17 +29,20 @@ class Launching:
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else KernelMethod(self, instance)
 
+    def _reduce_to_parts(self) -> str | tuple[Any, ...]:
+        """As `__reduce__`, for a pickler that takes functions by value."""
+        raise NotImplementedError
+
     def _show_as(self, function: Callable[..., Any]) -> None:
         """For `kernel?` and Shift-Tab, IPython asks the instance for `__call__`. Python itself asks the class."""
         call = vars(self)["__call__"] = partial(function)
         call.__doc__ = None
 
 
-class KernelMethod:
+class KernelMethod(Subscriptable[None]):
     """A Kernel or a Tuned, bound to an instance. Python's own method cannot be subscripted, or subclassed."""
 
     __slots__ = ("__func__", "__self__", "__weakref__")
-    __iter__ = None
 
     def __init__(self, kernel: Any, instance: object) -> None:
         self.__func__ = kernel

@@ -1,4 +1,7 @@
-"""Pickles a kernel that the receiver cannot import, with its helpers, its globals and their text."""
+"""Pickles a kernel that the receiver cannot import, with its helpers, its globals and their text.
+
+Stored pickles name the functions here, and `Kernel`, `Tuned` and `Settings`, by their modules.
+"""
 
 from __future__ import annotations
 
@@ -20,9 +23,7 @@ import cloudpickle
 from cube_magic.diagnostics import CompileError
 from cube_magic.language.source import definition_of, name_origin
 from cube_magic.language.syntax_trees import codes_in
-from cube_magic.language.types import spec_of
-from cube_magic.runtime.autotune import Tuned
-from cube_magic.runtime.kernel import Kernel
+from cube_magic.runtime.methods import Launching
 from cube_magic.runtime.settings import Settings
 
 FORMAT = 1
@@ -31,20 +32,14 @@ _DISPATCHER = functools.singledispatch(len).__code__  # type: ignore[attr-define
 _classes: WeakKeyDictionary[type, str] = WeakKeyDictionary()
 
 
-def reduce_kernel(kernel: Kernel) -> str | tuple[Any, ...]:
-    if kernel is not kernel.original:
-        return _copy, (kernel.original, kernel.settings)
-    return kernel.function.__qualname__ if _is_importable(kernel) else by_value(kernel)
-
-
-def by_value(kernel: object) -> tuple[Any, ...]:
+def by_value(kernel: Launching) -> tuple[Any, ...]:
     """What `__reduce__` returns for a Kernel or a Tuned."""
     file = io.BytesIO()
     _Pickler(file).dump(kernel)
     return _load, (FORMAT, sys.version_info[:2], file.getvalue())
 
 
-def _is_importable(value: Any) -> bool:
+def is_importable(value: Any) -> bool:
     name = value.__module__
     if name == "__main__" or name in cloudpickle.list_registry_pickle_by_value():
         return False
@@ -54,7 +49,7 @@ def _is_importable(value: Any) -> bool:
     return found is value
 
 
-def _copy(original: Kernel, settings: Settings) -> Kernel:
+def _copy(original: Any, settings: Settings) -> Any:
     return original.options(**settings.given())
 
 
@@ -78,13 +73,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self._text_of: dict[int, _Text] = {}
 
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, Kernel) and value is value.original and not _is_importable(value):
-            # In two steps, since helpers may refer to one another and to themselves.
-            annotations = {name: a for name, a in value.annotations().items() if spec_of(a) is not None}
-            state = (value.function, value.settings, annotations)
-            return object.__new__, (Kernel,), state, None, None, _initialise
-        if isinstance(value, Tuned):
-            return value.__reduce__()
+        if isinstance(value, Launching):
+            return value._reduce_to_parts()
         if rebuilt := _rebuilt(value):
             return rebuilt
         if isinstance(value, CodeType) and id(value) in self._text_of:
@@ -134,11 +124,11 @@ def _rebuilt(value: Any) -> tuple[Any, ...] | None:
     """The standard library's wrappers that go by a name which the receiver lacks, or cannot go at all."""
     if isinstance(value, functools.cached_property):  # on Python 3.11 it holds a lock
         return type(value), (value.func,), {"attrname": value.attrname}
-    if isinstance(value, _CachedFunction) and not _is_importable(value):
+    if isinstance(value, _CachedFunction) and not is_importable(value):
         return _cached, (value.__wrapped__, value.cache_parameters())
-    if isinstance(value, NewType) and not _is_importable(value):
+    if isinstance(value, NewType) and not is_importable(value):
         return NewType, (value.__name__, value.__supertype__)
-    if isinstance(value, FunctionType) and value.__code__ is _DISPATCHER and not _is_importable(value):
+    if isinstance(value, FunctionType) and value.__code__ is _DISPATCHER and not is_importable(value):
         return _dispatching, (dict(vars(value)["registry"]),)
     return None
 
@@ -165,7 +155,7 @@ def _fill_class(fill: Callable[[type, Any], None], kind: type, state: Any) -> No
     fill(kind, state)
 
 
-def _initialise(kernel: Kernel, state: tuple[FunctionType, Settings, dict[str, object]]) -> None:
+def _initialise(kernel: Launching, state: tuple[FunctionType, Settings, dict[str, object]]) -> None:
     function, settings, annotations = state
     function.__annotations__ = annotations  # the names in them were the sender's
-    Kernel.__init__(kernel, function, settings)
+    kernel.__init__(function, settings)  # type: ignore[misc]

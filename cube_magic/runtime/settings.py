@@ -9,11 +9,11 @@ from typing import Any, TypedDict
 
 import numpy as np
 
+from cube_magic.runtime.devices import platform_named
 from cube_magic.runtime.errors import ArgumentTypeError, ArgumentValueError
 from cube_magic.runtime.shapes import Dim3, cube_dim_of
 from cube_magic.targets import DEFAULT_TARGET, Target, target_named
 
-BACKENDS = ("cuda", "cpu", "sim", "vulkan")
 _FEWEST_REGISTERS = 16
 
 
@@ -57,13 +57,6 @@ class Settings:
         return replace(defaults, **self.given())
 
 
-def backend_named(what: str, name: Any) -> str:
-    spelled = str(name).strip().lower()
-    if spelled not in BACKENDS:
-        raise ArgumentValueError(f"{what} is {name!r}, and the back ends are {', '.join(BACKENDS)}")
-    return spelled
-
-
 def _arch(option: str, value: Any) -> Target:
     try:
         return value if isinstance(value, Target) else target_named(value)
@@ -87,7 +80,7 @@ def _registers(option: str, value: Any) -> int:
 
 
 _READERS: dict[str, Callable[[str, Any], Any]] = {
-    "backend": backend_named,
+    "backend": lambda option, value: platform_named(value).name,
     "arch": _arch,
     "cube_dim": lambda option, value: cube_dim_of(value),
     "checked": _switch,

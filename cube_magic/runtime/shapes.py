@@ -5,6 +5,9 @@ from __future__ import annotations
 import math
 import operator
 import reprlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 from cube_magic.runtime.errors import ArgumentTypeError, ArgumentValueError, LimitError
@@ -13,20 +16,72 @@ from cube_magic.targets import Target
 Dim3 = tuple[int, int, int]
 
 
-def launch_shape(kernel: str, subscript: Any, default_cube_dim: Dim3 | None = None) -> tuple[Dim3, Dim3]:
-    """The cube count and the cube's size in `kernel[subscript]`."""
-    if not isinstance(subscript, tuple) and default_cube_dim:
-        return cube_count_of(subscript), default_cube_dim
+@dataclass
+class Covering:
+    """The cube count of `kernel.over(points)`: enough to give each point a unit, whatever the cube's size."""
+
+    points: Any
+
+
+class Names(SimpleNamespace):
+    """What a function in a shape is called with: `c.TILE`, or as in Triton `c["TILE"]`."""
+
+    def __getitem__(self, name: str) -> Any:
+        return vars(self)[name]
+
+
+def has_functions(shape: Any) -> bool:
+    return any(map(callable, shape)) if isinstance(shape, tuple) else callable(shape)
+
+
+def evaluated(shape: Any, values: Mapping[str, Any], default_cube_dim: Dim3 | None = None) -> Any:
+    """The shape with its functions called. The count's sees `cube_dim` too, unless a value has that name."""
+    if isinstance(shape, tuple) and len(shape) == 2:
+        count, dim = shape
+        dim = dim(Names(**values)) if callable(dim) else dim
+        return count(Names(**{"cube_dim": dim, **values})) if callable(count) else count, dim
+    if callable(shape) and default_cube_dim:
+        return evaluated((shape, _spelled(default_cube_dim)), values)
+    return shape
+
+
+def count_follows(shape: Any) -> bool:
+    """Whether the cube count is worked out anew for other arguments or another size of cube."""
+    count = shape[0] if isinstance(shape, tuple) else shape
+    return callable(count) or isinstance(count, Covering)
+
+
+def resized(shape: Any, cube_dim: Dim3) -> tuple[Any, Any]:
+    """The shape for another size of cube, which is spelled as the old one was, since a function may read it."""
+    count, old = shape if isinstance(shape, tuple) else (shape, None)
+    return count, _spelled(cube_dim, len(old) if isinstance(old, tuple | list) else 0)
+
+
+def _spelled(cube_dim: Dim3, least_axes: int = 0) -> int | tuple[int, ...]:
+    x, y, z = cube_dim
+    return cube_dim[: max(least_axes, 3 if z > 1 else 2 if y > 1 else 0)] or x
+
+
+def launch_shape(
+    kernel: str, subscript: Any, default_cube_dim: Dim3 | None = None
+) -> tuple[Any, Dim3 | None]:
+    """The count in `kernel[subscript]` as it was given, and the cube's size. None leaves that to the compiler."""
+    if not isinstance(subscript, tuple) and (default_cube_dim or isinstance(subscript, Covering)):
+        return subscript, default_cube_dim
     if isinstance(subscript, tuple) and len(subscript) == 2:
-        return cube_count_of(subscript[0]), cube_dim_of(subscript[1])
+        return subscript[0], cube_dim_of(subscript[1])
     message = f"launch with `{kernel}[cube_count, cube_dim](...)`, each an int or a tuple of up to three"
     if isinstance(subscript, tuple) and len(subscript) > 2:
         message += ". The stream is the arrays' current one, and shared memory is sized for you"
     raise ArgumentTypeError(message)
 
 
-def cube_count_of(given: Any) -> Dim3:
-    return _three("cube_count", given, least=0)
+def cube_count_of(given: Any, cube_dim: Dim3 = (1, 1, 1)) -> Dim3:
+    if not isinstance(given, Covering):
+        return _three("cube_count", given, least=0)
+    points = _three("the size in `over(...)`", given.points, least=0)
+    x, y, z = (-(-size // units) for size, units in zip(points, cube_dim))
+    return x, y, z
 
 
 def cube_dim_of(given: Any) -> Dim3:

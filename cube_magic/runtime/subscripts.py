@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Generic, TypeVar
 
 from cube_magic.runtime import dynamo
 from cube_magic.runtime.errors import ArgumentTypeError, without_our_frames
+from cube_magic.runtime.shapes import Covering
 
 R = TypeVar("R")
 
@@ -31,10 +32,35 @@ class Shaped(partial[R]):
         return "<a kernel that has not run: its arguments follow, as in kernel[cube_count, cube_dim](x, y)>"
 
 
-class Launchable(Generic[R]):
-    """A kernel's attribute that is called as the kernel is launched: `x[cube_count, cube_dim](*args)`."""
+class Subscriptable(Generic[R]):
+    """What takes a shape, and then a launch's arguments."""
 
-    __iter__ = None
+    __slots__ = ()
+    __iter__ = None  # or Python would iterate by subscripting, for ever
+
+    def __getitem__(self, shape: Any) -> Callable[..., R]:
+        raise NotImplementedError
+
+    @dynamo.graph_break
+    def over(self, points: int | Sequence[int]) -> Callable[..., R]:
+        """In place of a shape: enough cubes to give a unit to each of `n` points, or of `(nx, ny)` or `(nx, ny, nz)`.
+
+        A cube's size is the option `cube_dim`, or else chosen. Units past the end start too, so keep the guard.
+
+        >>> @cube
+        ... def double(x: Array[f32]):
+        ...     if ABSOLUTE_POS < len(x):
+        ...         x[ABSOLUTE_POS] *= 2
+        >>> x = np.ones(1000, np.float32)
+        >>> double.over(len(x))(x)
+        >>> float(x.sum())
+        2000.0
+        """
+        return self[Covering(points)]
+
+
+class Launchable(Subscriptable[R]):
+    """A kernel's attribute that is called as the kernel is launched: `x[cube_count, cube_dim](*args)`."""
 
     def __init__(self, kernel: Any, attribute: str, call: Callable[..., R], /, **options: Any) -> None:
         """`call` takes the shape, `args`, `kwargs` and the options."""

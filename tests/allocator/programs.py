@@ -53,7 +53,7 @@ def kernel_of(source):
 
 def compile_source(source, units=UNITS, **options):
     """The pipeline's result."""
-    return kernel_of(source).options(**options).compile(cube_dim=units).result
+    return kernel_of(source).options(**options).compile(cube_dim=units)._variant.result
 
 
 def compile_program(program, **options):

@@ -164,7 +164,7 @@ def test_arenas_round_48_kib_run(size, backend):
 
 def test_the_limit_runs_and_one_element_more_does_not(backend):
     kernel, out = kernel_of(SUM_OF_INDICES), np.zeros(1, np.int64)
-    limit = kernel.compile(out, 1, cube_dim=1024).result.specialisation.target.max_shared_per_cube
+    limit = kernel.compile(out, 1, cube_dim=1024)._variant.result.specialisation.target.max_shared_per_cube
     kernel[1, 1024](out, limit // 4)
     assert out[0] == sum(range(limit // 4))
     with pytest.raises(

@@ -32,7 +32,7 @@ def hopper_kernel(program, means="barrier object"):
 
 
 def added_barriers(kernel):
-    return len(kernel.compile(cube_dim=UNITS).result.allocation.barrier_sites)
+    return len(kernel.compile(cube_dim=UNITS)._variant.result.allocation.barrier_sites)
 
 
 @pytest.mark.parametrize("means", MEANS)

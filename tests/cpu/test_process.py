@@ -141,7 +141,7 @@ def test_a_huge_kernel_is_right_without_the_optimizer():
     """).kernel
     x, out = np.arange(400, dtype=np.int32), np.zeros(40, np.int32)
     kernel[1, 40](x, out)
-    assert native.is_huge(generate(lower(kernel.latest.compiled.kernel.copy(), CPU)).text)
+    assert native.is_huge(generate(lower(kernel._launcher.latest.variant.kernel.copy(), CPU)).text)
     assert out.tolist() == [x[u : u + 260].sum() for u in range(40)]
 
 
@@ -157,7 +157,7 @@ def test_a_huge_kernel_runs_on_a_stack_of_its_own_size(monkeypatch):
     """).kernel
     kernel[1, 32](x := np.arange(800.0))
     assert (
-        native.is_huge(text := generate(lower(kernel.latest.compiled.kernel.copy(), CPU)).text)
+        native.is_huge(text := generate(lower(kernel._launcher.latest.variant.kernel.copy(), CPU)).text)
         and CUT in text
     )
     assert (x[:32] == np.arange(32) + sum(range(1200)) + sum(range(64, 764))).all()
@@ -173,7 +173,7 @@ def test_a_bad_thread_count_is_named(setting, monkeypatch):
 def test_an_old_llvmlite_is_named_with_its_cure(monkeypatch):
     monkeypatch.setattr(llvmlite, "__version__", "0.44.0")
     with pytest.raises(BackendUnavailable, match=r"0\.44\.0 is installed.*pip install"):
-        cpu.open_device()
+        cpu.PLATFORM.open()
 
 
 def test_a_function_that_the_c_library_lacks_is_named_and_other_kernels_still_run(monkeypatch):
@@ -234,7 +234,7 @@ def test_the_oldest_processors_need_nothing_but_the_c_library(triple):
     llvm.initialize_all_asmprinters()
     processor = native.Processor(triple, "", "")
     source = generate(
-        lower(kernel.compile(cube_dim=32).kernel.copy(), CPU), converts_f16=processor.converts_f16
+        lower(kernel.compile(cube_dim=32)._variant.kernel.copy(), CPU), converts_f16=processor.converts_f16
     )
     machine = processor.new_target_machine()
     with native.optimized(source.text, machine) as module:

@@ -183,6 +183,6 @@ def test_agrees_with_the_simulator(seed, locks):
     np.testing.assert_array_equal(outputs[1], outputs[0], source)
 
     # The disk cache takes the IR's text to say all that the code depends on.
-    compiled = kernel.latest.compiled
+    compiled = kernel._launcher.latest.variant
     lowered = lower(compiled.kernel.copy(), CPU)
     assert generate(parse_kernel(print_kernel(lowered, lines=False))) == generate(lowered)

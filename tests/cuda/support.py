@@ -22,4 +22,6 @@ def buildable(arch):
 
 def ptx_of(compiled, arch="sm_90"):
     target = buildable(arch)
-    return nvrtc.ptx(compiled.cuda(target).text, nvrtc.flags(target, compiled.kernel.fast_math))
+    return nvrtc.ptx(
+        compiled._variant.cuda(target).text, nvrtc.flags(target, compiled._variant.kernel.fast_math)
+    )

@@ -60,7 +60,7 @@ def test_every_architecture_builds(arch):
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_examples_stay_in_registers_and_in_f32(name):
     compiled = getattr(examples, name).compile(cube_dim=EXAMPLES[name], arch="sm_90")
-    binary, ptx = compiled.binary(TARGETS["sm_90"]), ptx_of(compiled)
+    binary, ptx = compiled._variant.binary(TARGETS["sm_90"]), ptx_of(compiled)
     assert (binary.local_bytes, binary.spill_bytes) == (0, 0)
     assert 0 < binary.registers <= (32 if nvrtc.version() >= (13, 0) else 40)
     assert "ld.global.nc" in ptx
@@ -111,7 +111,9 @@ def test_a_store_of_another_type_is_not_assumed_to_miss(arch):
 
 @pytest.mark.parametrize(("units", "cap", "most"), [(256, 32, 32), (1024, None, 64), (1024, 200, 64)])
 def test_registers_fit_both_the_cap_and_the_cube(units, cap, most):
-    binary = KERNELS.hungry.options(max_registers=cap).compile(cube_dim=units).binary(TARGETS["sm_80"])
+    binary = (
+        KERNELS.hungry.options(max_registers=cap).compile(cube_dim=units)._variant.binary(TARGETS["sm_80"])
+    )
     assert binary.registers <= most
     assert binary.spill_bytes > 0
 

@@ -100,7 +100,7 @@ def test_shared_buffers_are_named_places_in_one_arena():
 
 
 def test_lines_map_to_the_users():
-    source = KERNELS.saxpy.compile(cube_dim=64).cuda(TARGETS["sm_80"])
+    source = KERNELS.saxpy.compile(cube_dim=64)._variant.cuda(TARGETS["sm_80"])
     lines = source.text.splitlines()
     assert len(lines) == len(source.spans)
     assert {span.line for line, span in zip(lines, source.spans) if "y[i] =" in line} == {5}
@@ -109,7 +109,7 @@ def test_lines_map_to_the_users():
 
 
 def test_generating_leaves_the_kernel_as_it_was():
-    kernel = lower(load(Program(3).source).kernel.compile(cube_dim=UNITS).kernel.copy(), CUDA)
+    kernel = lower(load(Program(3).source).kernel.compile(cube_dim=UNITS)._variant.kernel.copy(), CUDA)
     before = print_kernel(kernel)
     assert generate(kernel, TARGETS["sm_80"]).text == generate(kernel, TARGETS["sm_80"]).text
     assert print_kernel(kernel) == before
@@ -161,7 +161,7 @@ def test_a_comment_is_one_closed_line(ending):
 def test_any_kernel_name_builds(name):
     kernel = getattr(load(f"@cube\ndef {name}(x: Array[f32]):\n    x[UNIT_POS] = 1"), name)
     compiled = kernel.compile(cube_dim=32)
-    assert compiled.cuda(TARGETS["sm_80"]).entry.encode() in compiled.cubin
+    assert compiled._variant.cuda(TARGETS["sm_80"]).entry.encode() in compiled.cubin
 
 
 def kernel_with_hostile_names():
@@ -192,7 +192,7 @@ def test_hostile_names_run(backend):
 def test_line_directives_build_whatever_the_file_is_called(tmp_path):
     path = tmp_path / 'a "σ" \\u0041\t.py'
     path.write_text("from cube_magic import *\n@cube\ndef fill(x: Array[f32]):\n    x[UNIT_POS] = 1\n")
-    source = runpy.run_path(str(path))["fill"].compile(cube_dim=32).cuda(TARGETS["sm_80"])
+    source = runpy.run_path(str(path))["fill"].compile(cube_dim=32)._variant.cuda(TARGETS["sm_80"])
     ptx = nvrtc.ptx(source.with_line_directives(), nvrtc.flags(TARGETS["sm_80"], line_info=True))
     number = re.search(r'\.file\s+(\d+) ".*\.py"', ptx)[1]
     assert re.search(rf"\.loc\s+{number} 4 ", ptx)

@@ -14,6 +14,7 @@ from cube_magic.ir.parser import parse_kernel
 from cube_magic.ir.printer import print_kernel
 from cube_magic.ir.rewrite import expand
 from cube_magic.ir.types import I32, I64, INTEGERS
+from cube_magic.runtime.compile.compiled import CompiledKernel
 from cube_magic.runtime.launch.binding import bind
 from cube_magic.simulator import check, simulate
 from tests.support import load
@@ -40,7 +41,8 @@ def simulated(program, kernel, **options):
 
 
 def compiled(program):
-    return load(program.source).kernel.preview(**program.arguments(), cube_dim=program.cube_dim)
+    launcher = load(program.source).kernel._launcher
+    return CompiledKernel(launcher.preview(**program.arguments(), cube_dim=program.cube_dim))
 
 
 def stages(program, *wanted, index_type=I32, plane_dim=32):

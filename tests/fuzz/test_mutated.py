@@ -161,7 +161,7 @@ def compiles_or_is_refused(program):
     except CompileError as error:
         assert error.line and error.message
     else:
-        pipeline.verifier("allocate", kernel.kernel)
+        pipeline.verifier("allocate", kernel._variant.kernel)
         assert kernel.cuda_source
 
 

@@ -41,7 +41,7 @@ def compiled(steps):
 
 
 def offset_of(result, name):
-    return next(offset for buffer, offset in result.kernel.offsets.items() if buffer.name == name)
+    return next(offset for buffer, offset in result._variant.kernel.offsets.items() if buffer.name == name)
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_bytes_are_reused_only_once_nothing_can_touch_them(steps, shares):
     result = compiled(steps)
     assert result.layout.size == (1 if shares else 2) * TILE + 8
     assert offset_of(result, "first") % 1024 == 0
-    simulate(result.kernel, (1, 1, 1), arguments(), guard_arena=True)
+    simulate(result._variant.kernel, (1, 1, 1), arguments(), guard_arena=True)
 
 
 @pytest.mark.parametrize(
@@ -76,14 +76,14 @@ def test_bytes_are_reused_only_once_nothing_can_touch_them(steps, shares):
 )
 def test_the_guard_sees_a_layout_that_breaks_this(steps, moved, onto):
     result = compiled(steps)
-    kernel = result.kernel.copy()
+    kernel = result._variant.kernel.copy()
     kernel.offsets[next(b for b in kernel.offsets if b.name == moved)] = offset_of(result, onto)
     with pytest.raises(BuffersCollide):
         simulate(kernel, (1, 1, 1), arguments(), guard_arena=True)
 
 
 def test_the_reasons_name_what_is_under_way():
-    allocation = compiled("load read | second").result.allocation
+    allocation = compiled("load read | second")._variant.result.allocation
     first, second, landed = allocation.buffers
     assert "only a `free()` says" in allocation.reason(first, second).message
     assert "barrier objects live until the kernel ends" in allocation.reason(second, landed).message
@@ -91,7 +91,7 @@ def test_the_reasons_name_what_is_under_way():
 
 def fenced(result):
     """The kind of each op that follows a fence."""
-    return [after.kind for op, after in pairwise(result.kernel.walk()) if op.kind is ops.PROXY_FENCE]
+    return [after.kind for op, after in pairwise(result._variant.kernel.walk()) if op.kind is ops.PROXY_FENCE]
 
 
 def test_a_fence_stands_before_the_barrier_that_passes_ordinary_accesses_on():

@@ -27,11 +27,11 @@ def asked(monkeypatch):
 
 def test_descriptors_follow_the_fields_and_are_made_once_for_each_array(asked):
     kernel, (x, out) = kernel_of(PIPELINE), pipeline_arrays()
-    layout = ArgumentLayout.of(kernel.options(cube_dim=256).compile(x, out).kernel)
+    layout = ArgumentLayout.of(kernel.options(cube_dim=256).compile(x, out)._variant.kernel)
     packer, block = TilePacker(layout), bytearray(512)
     start = layout.packer.size + -layout.packer.size % 64
     for array, number in (x, 1), (x[:, :300], 2), (x, 1):
-        numbers = bind(kernel.original, (array, out), {}).numbers(layout, dict.fromkeys(Role, 0))
+        numbers = bind(kernel._original, (array, out), {}).numbers(layout, dict.fromkeys(Role, 0))
         packer.pack_into(block, 0, *numbers)
         assert layout.packer.unpack_from(block) == tuple(numbers)
         assert block[start : start + 129] == bytes([number] * 128 + [0])

@@ -18,7 +18,7 @@ from cube_magic.kernels.device.hopper_attention import UNITS, attention_on_hoppe
 from cube_magic.kernels.device.hopper_matmul import matmul_on_hopper
 from cube_magic.pipeline import compile_kernel, verifier
 from cube_magic.runtime import devices
-from cube_magic.runtime.launch.interception import Watch
+from cube_magic.runtime.launch.interception import Interceptor
 from cube_magic.simulator import simulate
 from cube_magic.targets import TARGETS
 from tests.cuda.support import needs_nvrtc
@@ -30,7 +30,7 @@ def chosen(hopper, monkeypatch):
     """The library takes the simulator for a Hopper GPU. Gives the names of the kernels that have been launched."""
     if hopper == "sim":
         monkeypatch.setattr(devices.named("sim"), "target", HOPPER, raising=False)
-    with Watch() as watch:
+    with Interceptor() as watch:
         yield lambda: {function.name for function in watch.calls}
 
 
@@ -116,7 +116,7 @@ def test_check_finds_nothing(launch):
 def test_the_ir_is_sound_at_each_stage_and_planes_may_run_in_any_order(launch):
     kernel, units, arguments = launch
     compiled = kernel.options(cube_dim=units).compile(*arguments)
-    final = compile_kernel(kernel.original, compiled.specialisation, verifier).kernel
+    final = compile_kernel(kernel._original, compiled._variant.specialisation, verifier).kernel
     assert print_kernel(parse_kernel(print_kernel(final))) == print_kernel(final)
     assert not compiled.warnings
 
@@ -126,14 +126,18 @@ def test_the_ir_is_sound_at_each_stage_and_planes_may_run_in_any_order(launch):
 def test_a_wide_index_changes_nothing(launch):
     kernel, units, arguments = launch
     narrow = kernel.options(cube_dim=units).compile(*arguments)
-    wide = compile_kernel(kernel.original, replace(narrow.specialisation, index_type=I64), verifier).kernel
-    assert (outputs(wide, arguments) == outputs(narrow.kernel, arguments)).all()
+    wide = compile_kernel(
+        kernel._original, replace(narrow._variant.specialisation, index_type=I64), verifier
+    ).kernel
+    assert (outputs(wide, arguments) == outputs(narrow._variant.kernel, arguments)).all()
 
 
 @needs_nvrtc
 def test_ptxas_keeps_the_products_asynchronous_and_the_registers_as_set(launch):
     kernel, units, arguments = launch
     compiled = kernel.options(cube_dim=units).compile(*arguments)
-    _, log = nvrtc._compile(compiled.cuda_source, nvrtc.flags(HOPPER, compiled.kernel.fast_math), "CUBIN")
+    _, log = nvrtc._compile(
+        compiled.cuda_source, nvrtc.flags(HOPPER, compiled._variant.kernel.fast_math), "CUBIN"
+    )
     assert "C75" not in log and "Used 168 registers" in log
     assert "check[" not in compiled.ir

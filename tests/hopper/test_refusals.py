@@ -109,11 +109,11 @@ def test_other_architectures(arch):
     with pytest.raises(CompileError, match=f"needs a Hopper GPU .* compiled for {arch}"):
         compiled(PIPELINE, arch=arch)
     with pytest.raises(CompileError, match="needs a Hopper GPU"):
-        cuda.generate(compiled(PIPELINE).kernel, TARGETS[arch])
+        cuda.generate(compiled(PIPELINE)._variant.kernel, TARGETS[arch])
 
 
 def test_other_back_ends():
-    kernel = compiled(PIPELINE).kernel
+    kernel = compiled(PIPELINE)._variant.kernel
     with pytest.raises(CompileError, match="compiled for the CPU"):
         lower(kernel, cpu.CPU)
     with pytest.raises(CompileError, match="compiled for Vulkan"):

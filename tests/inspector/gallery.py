@@ -179,4 +179,4 @@ def kernel_of(source):
 
 
 def inspection_of(name, **options):
-    return kernel_of(SOURCES[name]).options(**options).preview(cube_dim=256).inspect()
+    return kernel_of(SOURCES[name]).options(**options)._launcher.preview(cube_dim=256).inspect()

@@ -76,7 +76,7 @@ def test_lives_holds_and_reasons():
 
 
 def test_helpers_lie_under_their_calls_and_names_take_their_buffers_colours():
-    picture = blur_thrice.preview().inspect().picture
+    picture = blur_thrice._launcher.preview().inspect().picture
     assert [tile.name for tile in picture.tiles] == ["halo", "once", "twice", "thrice"]
     assert [tile.reuses for tile in picture.tiles] == [(), (), ("halo",), ("once",)]
     calls = [n for n, row in enumerate(picture.rows) if " = blur(" in row.text]
@@ -171,7 +171,7 @@ CROWDED = "\n".join(
 )
 def test_a_hundred_lines_take_under_200_kb(source):
     assert len(source.splitlines()) > 100
-    bundle = gallery.kernel_of(source).preview().inspect().mimebundle()
+    bundle = gallery.kernel_of(source)._launcher.preview().inspect().mimebundle()
     assert sum(len(form.encode()) for form in bundle.values()) < 200_000
 
 
@@ -195,7 +195,7 @@ def test_a_kernel_that_cannot_be_built_is_drawn_with_the_reason():
 
 def test_named_barriers_limit_occupancy():
     kernel = load("@cube(arch='sm_90')\ndef k(n: int):\n    sync_named(n, 32)").k
-    _, _, occupancy, limit = cards(kernel.preview(cube_dim=32).inspect().picture)
+    _, _, occupancy, limit = cards(kernel._launcher.preview(cube_dim=32).inspect().picture)
     assert (occupancy.details, limit.value) == (("4 of 32 cubes per SM",), "Barriers")
 
 
@@ -210,7 +210,7 @@ def test_a_kernel_whose_global_has_changed_is_drawn_as_it_was_compiled():
     module = load(
         "N = 8\n@cube\ndef k(x: Array[f32]):\n    s = SharedMemory(f32, N)\n    s[0] = 1\n    x[0] = s[0]"
     )
-    compiled = module.k.preview()
+    compiled = module.k._launcher.preview()
     module.globals["N"] = "no size"
     assert "f32[8]" in compiled.inspect().html()
 
@@ -229,7 +229,7 @@ def test_a_nested_function_shows_only_its_own_lines_and_a_lambda_none():
             x[1] = get()
         """
     )
-    picture = module.k.preview().inspect().picture
+    picture = module.k._launcher.preview().inspect().picture
     assert [row.line for row in picture.rows] == [2, 3, 4, 5, 6, 7, 8, 4, 5, 6, 9]
     assert (picture.tiles[0].writes, picture.tiles[0].reads) == ({8}, {10})
 

@@ -109,7 +109,7 @@ def launched(body, backend, units=1):
 def test_it_is_verified_after_every_pass():
     k = kernel("move(x, 0, out, 1)")
     compiled = k.compile(cube_dim=1)
-    compile_kernel(k, compiled.specialisation, verifier)
+    compile_kernel(k, compiled._variant.specialisation, verifier)
     assert "move %x" in compiled.ir
 
 
@@ -126,7 +126,7 @@ def test_no_load_is_reused_or_hoisted_across_its_write(backend):
 
 def test_only_what_it_reads_is_read_only():
     compiled = kernel("move(x, 0, out, 0)\nprint(x[1], out[1])").compile(cube_dim=1)
-    assert compiled.written == {"out"}
+    assert compiled._variant.written == {"out"}
     assert "load_read_only[4] %x" in compiled.ir and "load[4] %out" in compiled.ir
 
 

@@ -13,7 +13,7 @@ from tests.language.kernels import kernel_of
 @pytest.mark.parametrize(("position", "chosen"), [("UNIT_POS", (256, 1, 1)), ("UNIT_POS_Y", (16, 16, 1))])
 def test_the_compiler_chooses_a_size_that_is_not_given(position, chosen):
     kernel = kernel_of(f"x[{position}] = CUBE_DIM_X", "x: Array[i32]")
-    asked = replace(kernel.compile(cube_dim=7).specialisation, cube_dim=None)
+    asked = replace(kernel.compile(cube_dim=7)._variant.specialisation, cube_dim=None)
     compiled = compile_kernel(kernel, asked)
     assert compiled.cube_dim == chosen
     assert compiled.specialisation == asked
@@ -27,8 +27,8 @@ def test_a_launch_compiles_for_its_back_end_and_still_has_cuda(backend):
     )
     kernel[1, 4](x)
     compiled = kernel.compile(x, cube_dim=4)
-    assert compiled.ran_on
-    assert compiled.specialisation.backend == devices.named(backend).backend
+    assert compiled._variant.ran_on
+    assert compiled._variant.specialisation.backend == devices.named(backend).backend
     assert "expf(" in compiled.cuda_source
 
 

@@ -42,7 +42,7 @@ def test_the_output_tile_takes_the_bytes_of_the_input_stages():
 )
 def test_a_ragged_product_on_a_gpu(kernel, tiling, units, dtype):
     a, b, out = ragged(dtype)
-    if not kernel.preview(a, b, out, tiling, cube_dim=tiling.workers * units).fits:
+    if not kernel._launcher.preview(a, b, out, tiling, cube_dim=tiling.workers * units).fits:
         pytest.skip("this GPU has too little shared memory for these tiles")
     kernel.on("cuda")[2, tiling.workers * units](a, b, out, tiling)
     np.testing.assert_array_equal(out, a @ b)

@@ -11,7 +11,7 @@ import pytest
 import cube_magic
 from cube_magic import kernels
 from cube_magic.runtime import devices
-from cube_magic.runtime.launch.interception import Watch
+from cube_magic.runtime.launch.interception import Interceptor
 from cube_magic.runtime.settings import Settings
 from cube_magic.targets import TARGETS
 from tests.conftest import BACKENDS
@@ -47,7 +47,7 @@ def softmax_of(x):
 def backend(request, monkeypatch):
     """Every back end, and the checker, where a finding is an error."""
     monkeypatch.setenv("CUBE_BACKEND", request.param.replace("check", "sim"))
-    with Watch(check=request.param == "check"):
+    with Interceptor(check=request.param == "check"):
         yield
 
 
@@ -193,7 +193,7 @@ def test_attention(batch, queries, keys, depth, width, dtype, causal, backend):
 def test_attention_with_huge_scores(dtype, size, arch):
     """Only a GPU fuses the multiply and the subtraction in the exponent."""
     (q, k), v = (random((2, 300, 128)) * size).astype(dtype), random((300, 128), dtype, 1)
-    with Watch(Settings.of(backend="cuda", arch=arch)):
+    with Interceptor(Settings.of(backend="cuda", arch=arch)):
         result = kernels.attention(q, k, v)
     assert_close(result, v[(q.astype(float) @ k.astype(float).T).argmax(1)], dtype)
 
@@ -221,7 +221,7 @@ def test_a_cells_options_decide_the_kernel(options, kernel, monkeypatch):
     monkeypatch.setenv("CUBE_BACKEND", "sim")
     monkeypatch.setattr(devices.named("sim"), "target", TARGETS["sm_90"], raising=False)
     a = np.ones((8, 8), np.float16)
-    with Watch(Settings.of(**options)) as watch:
+    with Interceptor(Settings.of(**options)) as watch:
         assert (kernels.matmul(a, a) == 8).all()
     assert kernel in {function.name for function in watch.calls}
 

@@ -40,7 +40,7 @@ def launcher(before, value):
     def launch(change=""):
         exec(change, module.globals)
         module.k[1, 1](out := np.zeros(1, np.int32), 1)
-        return out[0], module.k.latest.compiled
+        return out[0], module.k._launcher.latest.variant
 
     return launch
 

@@ -46,7 +46,7 @@ def assert_masks_when_run(region, returned):
 @pytest.mark.parametrize("seed", range(20))
 def test_masks_hold_the_lanes_that_run_together(seed):
     program, out, n = Program(seed), np.zeros(UNITS, np.uint64), 2 + seed % 2
-    kernel = load(program.source).kernel.compile(cube_dim=UNITS).kernel.copy()
+    kernel = load(program.source).kernel.compile(cube_dim=UNITS)._variant.kernel.copy()
     mask_planes(kernel)
     verify(kernel)
 

@@ -79,12 +79,12 @@ def test_past_the_limit_is_a_picture_and_an_error_is_a_message(notebook):
 def test_no_button_changes_the_users_arrays_or_kernel(notebook):
     notebook.run(CELL + "out[:] = -1")
     kernel, controls = notebook.names["stages"], notebook.controls
-    latest, settings = kernel.latest, kernel.settings
+    latest, settings = kernel._launcher.latest, kernel._settings
     controls.parameters["TILE"].value = 32
     for button in controls.benchmark, controls.check, controls.sweep:
         button.click()
     assert (notebook.names["out"] == -1).all() and notebook.names["x"].tolist() == list(range(256))
-    assert kernel.latest == latest and kernel.settings == settings
+    assert kernel._launcher.latest == latest and kernel._settings == settings
 
 
 @pytest.mark.parametrize(("tile", "cubes"), [(64, 4), (32, 8), (128, 2), (48, 6)])

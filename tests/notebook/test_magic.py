@@ -184,8 +184,10 @@ def test_config_gives_way_to_flags_and_flags_to_the_decorator(notebook):
 
 def test_flags_steer_other_cells_kernels_only_while_the_cell_runs(notebook):
     notebook.run(f"%%cube --quiet\n{TWO_BUFFERS}x = np.zeros(8, np.float32)")
-    notebook.error("%%cube --no-reuse\ntwice[1, 8](x)\nsize = twice.latest.compiled.layout.size\n1 / 0")
-    assert notebook.run("twice[1, 8](x)\nsize, twice.latest.compiled.layout.size") == (2048, 1024)
+    notebook.error(
+        "%%cube --no-reuse\ntwice[1, 8](x)\nsize = twice._launcher.latest.variant.layout.size\n1 / 0"
+    )
+    assert notebook.run("twice[1, 8](x)\nsize, twice._launcher.latest.variant.layout.size") == (2048, 1024)
 
 
 def test_check_fails_the_cell_and_puts_findings_on_their_lines(notebook):
@@ -268,7 +270,7 @@ def test_a_helper_in_a_plain_cell_is_quoted_by_that_cells_number(notebook, monke
 
 def test_a_cell_that_reloads_the_extension_stops_steering_launches(notebook):
     notebook.run(f"%%cube --check\n{FLIP}%reload_ext cube_magic")
-    assert notebook.run(f"{LAUNCH}flip.latest.where") == "the simulator"
+    assert notebook.run(f"{LAUNCH}flip._launcher.latest.where") == "the simulator"
 
 
 def test_reloading_leaves_one_set_of_hooks_and_unloading_none(notebook):

@@ -164,7 +164,7 @@ def checked_lines(kernel):
 def test_checks(name):
     source = HEADING + textwrap.indent(textwrap.dedent(CASES[name]), "    ")
     staying = {number for number, line in enumerate(source.splitlines(), 1) if line.endswith("# stays")}
-    assert checked_lines(load(source).kernel.preview(cube_dim=64).kernel) == staying
+    assert checked_lines(load(source).kernel._launcher.preview(cube_dim=64).kernel) == staying
 
 
 @pytest.mark.parametrize(
@@ -173,7 +173,7 @@ def test_checks(name):
 )
 def test_the_examples_keep_only_checks_that_some_arguments_would_fail(name, cube_dim, arrays):
     """No example looks at the shape of its output, and `blur_thrice` reads its image even if it is empty."""
-    kernel = getattr(kernels, name).compile(cube_dim=cube_dim).kernel
+    kernel = getattr(kernels, name).compile(cube_dim=cube_dim)._variant.kernel
     assert [op.attr.buffer for op in kernel.walk() if op.kind is ops.CHECK] == arrays
     assert not any(op.kind in (ops.FLOOR_DIV, ops.MOD) for op in kernel.walk())
     assert all(op.attr for op in kernel.walk() if op.kind is ops.FOR)

@@ -28,14 +28,14 @@ def test_a_tiled_matmul_keeps_its_tiles_in_registers(backend):
     c = np.zeros_like(a)
     matmul[1, (2, 2)](a, b, c)
     np.testing.assert_array_equal(c, a @ b)
-    compiled = matmul.latest.compiled
-    assert not compiled.warnings
+    compiled = matmul._launcher.latest.variant
+    assert not compiled.result.warnings
     assert not any(op.kind is ops.LOCAL for op in compiled.kernel.walk())
 
 
 @pytest.mark.skipif(not nvrtc.available(), reason="needs NVRTC")
 def test_nvrtc_gives_those_tiles_no_local_memory():
-    compiled = load(MATMUL).matmul.compile(cube_dim=(2, 2))
+    compiled = load(MATMUL).matmul.compile(cube_dim=(2, 2))._variant
     assert compiled.binary(compiled.specialisation.target).local_bytes == 0
 
 
@@ -48,7 +48,7 @@ def test_the_warning_points_at_the_index_that_is_to_blame():
                 counts[i] = i
             out[0] = counts[UNIT_POS % 4]
     """
-    (warning,) = load(source).kernel.preview().warnings
+    (warning,) = load(source).kernel._launcher.preview().result.warnings
     assert warning.line == 6
     assert "`counts` stays in local memory" in warning.message
 
@@ -63,7 +63,7 @@ def test_the_warning_for_loops_too_long_to_unroll():
                     counts[(i + j) % 8] += out[j]
             out[0] = counts[3]
     """
-    (warning,) = load(source).kernel.preview().warnings
+    (warning,) = load(source).kernel._launcher.preview().result.warnings
     assert "too many passes to unroll" in warning.message
 
 
@@ -81,4 +81,4 @@ def test_a_long_chain_of_ops_needs_no_recursion():
     kernel = load(source).kernel.on("sim")
     kernel[1, 2](x)
     assert list(x[-4:]) == [1, 0, 0, 1]
-    assert not any(op.kind is ops.CHECK for op in kernel.latest.compiled.kernel.walk())
+    assert not any(op.kind is ops.CHECK for op in kernel._launcher.latest.variant.kernel.walk())

@@ -154,7 +154,7 @@ class StandIn:
     def launchKernel(self, function, cx, cy, cz, dx, dy, dz, shared, stream, pointers, extra):
         assert function in self.modules
         assert shared <= self.opted_in.get(function, SHARED_WITHOUT_OPT_IN)
-        kernel = dict(devices.gpus[self.device]._loaded.values())[function]
+        kernel = dict(cuda.PLATFORM.opened[self.device]._loaded.values())[function]
         layout = ArgumentLayout.of(kernel)
         numbers = layout.packer.unpack(ctypes.string_at(words_at(pointers, 1)[0], layout.packer.size))
         fields = {(f.role, f.param and f.param.name, f.axis): n for f, n in zip(layout.fields, numbers)}
@@ -235,7 +235,7 @@ def installed(monkeypatch):
     card = nvidia.Card("Stand-in H100", TARGETS["sm_90"])
     monkeypatch.setattr(nvidia, "driver", lambda: nvidia.Driver(99, (card, card)))
     monkeypatch.setattr(nvidia, "beside_any_capture", nullcontext)
-    monkeypatch.setattr(devices, "gpus", {})
+    monkeypatch.setattr(cuda.PLATFORM, "opened", {})
     monkeypatch.delenv("CUBE_BACKEND", raising=False)
     for name, module in stand_in.as_cupy().items():
         monkeypatch.setitem(sys.modules, name, module)
@@ -243,7 +243,7 @@ def installed(monkeypatch):
     try:
         yield stand_in
     finally:
-        for gpu in devices.gpus.values():
+        for gpu in cuda.PLATFORM.opened.values():
             atexit.unregister(gpu._report_last_fault)
         forget_modules_that_hold_cupy()
         sys.modules.update(real)
@@ -251,8 +251,8 @@ def installed(monkeypatch):
 
 
 def forget_modules_that_hold_cupy():
-    devices.best_backend.cache_clear()
-    cuda._require_software.cache_clear()
+    devices.fastest.cache_clear()
+    nvidia.require_cupy.cache_clear()
     names = [name for name in sys.modules if name.startswith(f"{cuda.__name__}.")]
     for name in names:
         vars(cuda).pop(name.rpartition(".")[2], None)

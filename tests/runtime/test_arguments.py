@@ -220,7 +220,7 @@ def test_a_parameter_without_an_annotation_takes_its_type_from_the_argument():
     k = load("@cube\ndef f(a, b, c, d, e, g, h): pass")
     arguments = k.f.compile(
         floats(2, 2), np.uint8(1), True, 1, 1.0, mode, np.float32
-    ).specialisation.arguments
+    )._variant.specialisation.arguments
     a, *scalars, g, h = arguments
     assert (str(a.element), a.rank) == ("f32", 2)
     assert [(str(p.type), p.typing) for p in scalars] == [
@@ -236,15 +236,15 @@ def test_the_index_widens_at_two_to_the_thirty():
     k = kernels()
 
     def index_type(length=1, stride=4, at=0):
-        return k.poke.compile(as_strided(floats(1), (length,), (stride,)), at).kernel.index_type
+        return k.poke.compile(as_strided(floats(1), (length,), (stride,)), at)._variant.kernel.index_type
 
     assert index_type(2**28 - 1) is index_type(at=2**30 - 1) is index_type(at=1 - 2**30) is I32
     assert index_type(2**28) is index_type(2, 2**30) is index_type(2, -(2**30)) is I64
     assert index_type(at=2**30) is index_type(at=-(2**30)) is index_type(2**30, 0) is I64
     empty = as_strided(floats(1), (2**20, 0), (2**12, 4))
-    assert k.copy.compile(empty, empty).kernel.index_type is I64
+    assert k.copy.compile(empty, empty)._variant.kernel.index_type is I64
     for cubes, wanted in ((2**20 - 1, I32), (2**20, I64)):
-        request = k.poke.launcher.request((cubes, 1024), (floats(1), 0), {})
+        request = k.poke._launcher.request((cubes, 1024), (floats(1), 0), {})
         assert request.specialisation.index_type is wanted
 
 

@@ -7,7 +7,7 @@ from cube_magic import CompileError, autotune, cdiv
 from cube_magic.runtime.devices.sim import Simulator
 from cube_magic.runtime.errors import FindingsError
 from cube_magic.runtime.launch import benchmark
-from cube_magic.runtime.launch.interception import Watch
+from cube_magic.runtime.launch.interception import Interceptor
 from tests.support import load
 
 SOURCE = """
@@ -183,7 +183,7 @@ def test_check_finds_a_race_in_a_configuration_that_loses():
 def test_a_cell_that_checks_its_launches_checks_every_configuration():
     racy = SOURCE.replace("CUBE_POS * TILE", "CUBE_POS * min(TILE, 16)")
     x = np.zeros(40, np.float32)
-    with Watch(check=True):
+    with Interceptor(check=True):
         autotune(TILE=[8, 16])(load(racy).add)[cubes, 4](x)
         assert (x == 1).all()
         with pytest.raises(FindingsError, match="race"):

@@ -11,9 +11,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from cube_magic import BackendUnavailable, BackendWarning, CompileError, KernelFault, synchronize
+from cube_magic import BackendUnavailable, BackendWarning, CompileError, KernelFault, simulator, synchronize
 from cube_magic.ir.arguments import Role
-from cube_magic.runtime.devices import sim
 from cube_magic.runtime.system import nvidia
 from tests.runtime.kernels import floats, kernels
 
@@ -80,7 +79,7 @@ def test_device_arrays_go_on_the_current_stream_and_nothing_waits(fake):
     k.scale[1, 4](x, x)
     assert [launch.stream for launch in fake.launches] == [0, 7, 7, 0, 0]
     assert fake.waits == 0 and x.memory[0] == 1
-    assert k.increment.latest.where == "Stand-in H100"
+    assert k.increment._launcher.latest.where == "Stand-in H100"
 
 
 def test_two_streams_are_ordered_before_and_after(fake):
@@ -173,9 +172,9 @@ def test_a_launch_that_waits_hands_back_nothing_from_a_kernel_that_is_still_to_f
 
 
 def test_a_simulated_launch_spares_what_another_stream_writes_between_its_elements(fake, monkeypatch):
-    x, simulate = fake.array(floats(4)), sim.simulate
+    x, simulate = fake.array(floats(4)), simulator.simulate
     fake.queues[9].append(lambda: x.memory[1::2].fill(0))
-    monkeypatch.setattr(sim, "simulate", lambda *args: (fake.streamSynchronize(9), simulate(*args)))
+    monkeypatch.setattr(simulator, "simulate", lambda *args: (fake.streamSynchronize(9), simulate(*args)))
     kernels().increment.on("sim")[1, 2](x[::2])
     assert x.memory.tolist() == [2, 0, 4, 0]
 
@@ -238,7 +237,7 @@ def test_nothing_is_raised_or_awaited_during_capture(fake):
 def test_modules_out_of_use_are_unloaded_unless_a_graph_holds_them(fake, monkeypatch):
     k, out = kernels(), fake.array(np.zeros(1, np.int32))
     k.store_k[1, 1](out)
-    monkeypatch.setattr(sys.modules["cube_magic.runtime.devices.cuda.gpu"], "UNLOAD_BATCH", 2)
+    monkeypatch.setattr(sys.modules["cube_magic.runtime.devices.cuda.context"], "UNLOAD_BATCH", 2)
     fake.stream, fake.capturing = 3, {3}
     k.store_k[1, 1](out)
     fake.capturing = set()
@@ -306,6 +305,6 @@ def test_no_gpu_is_no_warning(fake, monkeypatch, recwarn):
     monkeypatch.setattr(nvidia, "driver", nvidia.Driver)
     k = kernels()
     k.increment[1, 1](floats(1))
-    assert not recwarn and k.increment.latest.where != "Stand-in H100"
+    assert not recwarn and k.increment._launcher.latest.where != "Stand-in H100"
     with pytest.raises(BackendUnavailable, match="no NVIDIA GPU"):
         k.increment[1, 1](SimpleNamespace(**vars(Foreign(floats(1)))))

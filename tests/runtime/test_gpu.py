@@ -41,7 +41,7 @@ def test_cupy_views_in_place(cupy):
         whole = cupy.zeros((4, 7), "f4")
         k.copy[1, 16](src, whole[:, 1::2])
         assert (whole[:, 1::2] == 2 * src).all() and whole.sum() == 132
-    assert k.copy.latest.where == nvidia.driver().cards[0].name
+    assert k.copy._launcher.latest.where == nvidia.driver().cards[0].name
 
 
 def test_torch_tensors_in_place(torch):

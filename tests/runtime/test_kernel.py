@@ -9,10 +9,12 @@ import pytest
 
 import cube_magic
 from cube_magic import CompileError, CompileWarning, cube
+from cube_magic.language.function import CubeFunction
 from cube_magic.runtime.compile import variants
 from cube_magic.runtime.errors import FindingsError
-from cube_magic.runtime.launch.interception import Watch
+from cube_magic.runtime.launch.interception import Interceptor
 from cube_magic.runtime.settings import Settings
+from cube_magic.targets import TARGETS
 from tests.runtime.kernels import kernels
 from tests.support import load
 
@@ -31,7 +33,7 @@ def ints(length=1):
 
 def compiled_by(kernel, shape, *args):
     kernel[shape](*args)
-    return kernel.latest.compiled
+    return kernel._launcher.latest.variant
 
 
 def test_only_what_a_kernel_is_specialised_on_recompiles_it():
@@ -92,7 +94,7 @@ def test_compile_needs_only_what_annotations_leave_open():
     assert (compiled.layout.size, compiled.layout.buffers[0].name) == (400, "slots")
     assert "__launch_bounds__(64)" in compiled.cuda_source and "sm_86" in compiled.cuda_source
     assert "barrier" in compiled.ir
-    assert compiled.warnings == () and compiled.written == {"out"}
+    assert compiled.warnings == () and compiled._variant.written == {"out"}
     with pytest.raises(TypeError, match="example argument for `N`"):
         k.arena.compile()
     with pytest.raises(TypeError, match="example argument for `out`, `value`"):
@@ -110,9 +112,9 @@ def test_the_guessed_cube_is_square_if_a_helper_reads_y():
         def square(out: Array[i32]):
             out[row()] = 1
     """)
-    assert k.flat.compile().specialisation.cube_dim == (256, 1, 1)
-    assert k.square.compile().specialisation.cube_dim == (16, 16, 1)
-    assert k.square.options(cube_dim=(8, 2)).compile().specialisation.cube_dim == (8, 2, 1)
+    assert k.flat.compile()._variant.specialisation.cube_dim == (256, 1, 1)
+    assert k.square.compile()._variant.specialisation.cube_dim == (16, 16, 1)
+    assert k.square.options(cube_dim=(8, 2)).compile()._variant.specialisation.cube_dim == (8, 2, 1)
 
 
 def test_too_much_shared_memory_is_an_error_that_a_preview_survives():
@@ -120,8 +122,8 @@ def test_too_much_shared_memory_is_an_error_that_a_preview_survives():
     for refused in (lambda: arena.compile(N=32768), lambda: arena[1, 32](ints(), 32768)):
         with pytest.raises(CompileError, match="101,376"):
             refused()
-    preview = arena.preview(N=32768)
-    assert not preview.fits and preview.vary(arch="sm_90").fits
+    preview = arena._launcher.preview(N=32768)
+    assert not preview.fits and preview.varied(target=TARGETS["sm_90"]).fits
 
 
 def test_a_compile_error_shows_no_frames_of_the_compiler():
@@ -152,7 +154,7 @@ def test_a_warning_is_shown_once():
     ("options", "error", "message"),
     [
         ({"fastmath": True}, TypeError, "unknown option `fastmath`.*fast_math"),
-        ({"backend": "gpu"}, ValueError, "cuda, cpu, sim"),
+        ({"backend": "gpu"}, ValueError, "cuda, vulkan, cpu, sim"),
         ({"arch": "sm_11"}, ValueError, "sm_80"),
         ({"checked": "no"}, TypeError, "True or False"),
         ({"max_registers": 1000}, ValueError, "16 to 255"),
@@ -193,19 +195,19 @@ def test_check_writes_the_outputs_and_raises_no_fault():
 
 def test_a_watch_sees_and_steers_launches_while_it_lasts():
     k, out = kernels(), ints()
-    with Watch(Settings.of(reuse=False, checked=False)) as watch:
+    with Interceptor(Settings.of(reuse=False, checked=False)) as watch:
         k.arena.options(checked=True)[1, 32](out, N=8)
     k.store_k[1, 1](out)
     ((kernel, call),) = watch.calls.items()
     assert kernel is k.arena and call.args[0] is out and call.kwargs == {"N": 8}
     assert (call.launch.where, call.launch.cube_count) == ("the simulator", (1, 1, 1))
-    options = call.launch.compiled.specialisation.options
+    options = call.launch.variant.specialisation.options
     assert options.checked and not options.reuse
 
 
 def test_a_checking_watch_fails_a_launch_with_findings():
     k = load(RACY)
-    with Watch(check=True) as watch:
+    with Interceptor(check=True) as watch:
         k.f[1, 1](ints())
         with pytest.raises(FindingsError, match="race"):
             k.f[1, 2](ints())
@@ -244,8 +246,7 @@ def test_what_a_kernel_lists_is_there_and_in_the_manual():
     manual = Path(__file__).parents[2].joinpath("docs", "launching.md").read_text("utf-8")
     kernel = kernels().scale
     for each in (kernel, kernel.compile()):
-        for name in dir(each):
-            assert name in vars(each) or hasattr(type(each), name)
+        for name in {name for name in dir(each) if name[0] != "_"} - {*dir(CubeFunction)}:
             assert re.search(rf"`{name}[`(]", manual), name
 
 

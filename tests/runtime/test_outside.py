@@ -101,7 +101,7 @@ def test_an_exported_cubin_names_the_kernel_and_its_python_source(tmp_path):
     compiled.save(tmp_path / "scale.cubin")
     cubin = (tmp_path / "scale.cubin").read_bytes()
     assert cubin.startswith(b"\x7fELF") and b"scale_kernel" in cubin
-    assert compiled.kernel.span.source.origin.encode() in cubin
+    assert compiled._variant.kernel.span.source.origin.encode() in cubin
 
 
 def test_the_command_line_reports_each_back_end():

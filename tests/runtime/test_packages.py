@@ -11,7 +11,7 @@ import pytest
 
 from cube_magic.backends.cuda import nvrtc
 from cube_magic.runtime.compile import cubins
-from cube_magic.runtime.devices import cpu, cuda, vulkan
+from cube_magic.runtime.devices import cpu, vulkan
 from cube_magic.runtime.errors import BackendUnavailable
 from cube_magic.runtime.system import nvidia, packages
 from cube_magic.targets import DEFAULT_TARGET
@@ -124,7 +124,7 @@ def test_a_command_names_this_python(monkeypatch, has_pip, start):
 def test_numba_moves_no_further_than_llvmlite_needs(machine, monkeypatch, installed, wanted):
     machine(installed)
     monkeypatch.setitem(sys.modules, "llvmlite", None)
-    assert refusal_of(cpu.open_device).fix.rstrip("'\"").endswith(wanted)
+    assert refusal_of(cpu.PLATFORM.open).fix.rstrip("'\"").endswith(wanted)
 
 
 def test_an_llvmlite_that_has_no_wheel_is_not_advised(machine, monkeypatch):
@@ -133,7 +133,7 @@ def test_an_llvmlite_that_has_no_wheel_is_not_advised(machine, monkeypatch):
     monkeypatch.setitem(sys.modules, "llvmlite", None)
     with monkeypatch.context() as patch:
         patch.setattr(sys, "version_info", (3, 14))
-        refusal = refusal_of(cpu.open_device)
+        refusal = refusal_of(cpu.PLATFORM.open)
     assert "use Python 3.13" in refusal.fix
 
 
@@ -142,7 +142,7 @@ def test_a_ban_on_executable_memory_is_not_cured_by_pip(monkeypatch):
         raise OSError(13, "cannot allocate executable memory")
 
     monkeypatch.setattr("llvmlite.binding.check_jit_execution", forbid)
-    assert refusal_of(cpu.open_device).fix == "set CUBE_BACKEND=sim"
+    assert refusal_of(cpu.PLATFORM.open).fix == "set CUBE_BACKEND=sim"
 
 
 def test_the_library_that_cupy_lacks_is_named(machine, monkeypatch, tmp_path):
@@ -152,7 +152,7 @@ def test_the_library_that_cupy_lacks_is_named(machine, monkeypatch, tmp_path):
     )
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.delitem(sys.modules, "cupy", raising=False)
-    refusal = refusal_of(cuda._require_software.__wrapped__)
+    refusal = refusal_of(nvidia.require_cupy.__wrapped__)
     assert refusal.reason.endswith("(no libcudart.so)") and "runtime-cu12" in refusal.fix
 
 
@@ -166,5 +166,5 @@ def test_registers_need_only_nvrtc(machine, monkeypatch):
 def test_a_mac_is_told_to_install_nothing(machine, monkeypatch):
     machine({}, system="darwin")
     monkeypatch.setattr(nvrtc, "available", lambda: False)
-    for refusal in refusal_of(cubins.require_nvrtc, DEFAULT_TARGET), refusal_of(vulkan.open_device):
+    for refusal in refusal_of(cubins.require_nvrtc, DEFAULT_TARGET), refusal_of(vulkan.PLATFORM.open):
         assert "macOS" in refusal.reason and "install" not in refusal.fix

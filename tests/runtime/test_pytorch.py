@@ -210,10 +210,10 @@ def test_a_backward_pass_that_avoids_the_kernel_works(scale):
 
 def test_launches_under_autograd_keep_to_their_route(scale, monkeypatch):
     scale(w := weights())
-    long_ways, bind = [], launcher.bind
-    monkeypatch.setattr(launcher, "bind", lambda *args: long_ways.append(1) or bind(*args))
+    slow_paths, bind = [], launcher.bind
+    monkeypatch.setattr(launcher, "bind", lambda *args: slow_paths.append(1) or bind(*args))
     assert scale(w).requires_grad and not scale(torch.ones(4)).requires_grad
-    assert len(long_ways) == (0 if scale.has_routes else 2)
+    assert len(slow_paths) == (0 if scale.has_routes else 2)
 
 
 def test_a_function_or_a_custom_op_gives_the_gradient(scale):

@@ -5,12 +5,11 @@ import threading
 import numpy as np
 import pytest
 
-from cube_magic import to_vulkan
+from cube_magic import simulator, to_vulkan
 from cube_magic.runtime.arrays import staging
-from cube_magic.runtime.arrays.copies import HOST, Mirror
+from cube_magic.runtime.arrays.copies import HOST, Copies
 from cube_magic.runtime.arrays.libraries import view_of
-from cube_magic.runtime.arrays.staging import Parcel
-from cube_magic.runtime.devices import sim as simulator
+from cube_magic.runtime.arrays.staging import StagingBlock
 from tests.runtime.kernels import floats, kernels
 from tests.support import load
 
@@ -34,9 +33,9 @@ def test_a_thin_slice_is_read_and_written_in_place(anywhere, part):
 @pytest.mark.parametrize("part", THIN.values(), ids=THIN)
 def test_a_thin_slice_travels_without_its_gaps_and_keeps_its_alignment(part):
     view = view_of(part(floats(6, 301)))
-    parcel = Parcel({"x": view}, (), may_pack=True)
-    packed = parcel.views["x"]
-    assert parcel.block.nbytes <= 8 * view.nbytes
+    staged = StagingBlock({"x": view}, (), may_pack=True)
+    packed = staged.views["x"]
+    assert staged.block.nbytes <= 8 * view.nbytes
     assert [n % 16 for n in (packed.address, *packed.strides)] == [
         n % 16 for n in (view.address, *view.strides)
     ]
@@ -45,7 +44,7 @@ def test_a_thin_slice_travels_without_its_gaps_and_keeps_its_alignment(part):
 
 def test_a_mirror_on_the_host_keeps_the_strides_and_copies_the_elements_alone():
     column = floats(6, 301)[:, 5]
-    copy = Mirror({"x": view_of(column)}, HOST).fill().views["x"]
+    copy = Copies({"x": view_of(column)}, HOST).fill().views["x"]
     assert copy.strides == column.strides and (copy.numpy() == column).all()
     assert not copy.moved(4, copy.owner).numpy()[:-1].any()
 
@@ -70,13 +69,13 @@ def test_a_kernel_that_reads_the_strides_gets_the_callers(anywhere):
     "anywhere", ["vulkan", "stand-in", pytest.param("cuda", marks=pytest.mark.gpu)], indirect=True
 )
 def test_a_launch_spares_what_others_write_meanwhile(anywhere, monkeypatch):
-    x, take_back = np.float32([0, -0.0, np.nan, 0]), Parcel.take_back
+    x, take_back = np.float32([0, -0.0, np.nan, 0]), StagingBlock.take_back
 
     def meanwhile(*args):
         x[1:] = 5
         take_back(*args)
 
-    monkeypatch.setattr(Parcel, "take_back", meanwhile)
+    monkeypatch.setattr(StagingBlock, "take_back", meanwhile)
     kernels().poke[1, 1](x, 0)
     assert x[0] == 1 and (x[1:] == 5).all()
 
@@ -84,10 +83,10 @@ def test_a_launch_spares_what_others_write_meanwhile(anywhere, monkeypatch):
 def test_a_change_of_bits_alone_comes_back_from_any_piece(monkeypatch):
     monkeypatch.setattr(staging, "_MERGED_AT_ONCE", 4)
     x = np.zeros((2, 3, 5), np.float32)
-    parcel = Parcel({"x": view_of(x.T)}, ["x"], may_pack=True)
-    after = parcel.block.numpy().copy()
+    staged = StagingBlock({"x": view_of(x.T)}, ["x"], may_pack=True)
+    after = staged.block.numpy().copy()
     after.view(np.float32)[::7] = -0.0
-    parcel.take_back(after)
+    staged.take_back(after)
     assert np.flatnonzero(np.signbit(x)).tolist() == [0, 7, 14, 21, 28]
 
 

@@ -8,10 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from cube_magic import autotune, forking
+from cube_magic import autotune, forking, simulator
 from cube_magic.runtime.autotune import winners
 from cube_magic.runtime.compile import variants
-from cube_magic.runtime.devices import sim as simulator
+from cube_magic.runtime.devices.sim import Simulator
 from cube_magic.runtime.launch import benchmark
 from tests.runtime.kernels import floats, kernels
 
@@ -61,7 +61,7 @@ def test_a_launch_does_not_wait_for_another_threads_compile(monkeypatch):
 @needs_fork
 @pytest.mark.parametrize(
     "where",
-    [(variants, "compile_kernel"), (simulator.Simulator, "load"), (winners, "search")],
+    [(variants, "compile_kernel"), (Simulator, "load"), (winners, "search")],
     ids=lambda w: w[1],
 )
 def test_a_child_can_do_what_another_thread_was_doing_at_the_fork(monkeypatch, tmp_path, where):

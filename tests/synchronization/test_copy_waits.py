@@ -31,7 +31,7 @@ def test_a_wait_covers_copies_that_were_not_committed(backend, first):
 
 
 def test_it_commits_nothing_that_is_committed():
-    kernel = copying(["pass", "copy_commit(); copy_wait()"]).compile(X, X.copy(), cube_dim=32).kernel
+    kernel = copying(["pass", "copy_commit(); copy_wait()"]).compile(X, X.copy(), cube_dim=32)._variant.kernel
     assert sum(op.kind is ops.COPY_COMMIT for op in kernel.walk()) == 1
 
 

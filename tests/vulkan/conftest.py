@@ -27,7 +27,7 @@ def disassemble():
         pytest.skip("needs spirv-tools")
 
     def text(kernel):
-        binary = shader_of(kernel.compile(cube_dim=64).kernel).binary
+        binary = shader_of(kernel.compile(cube_dim=64)._variant.kernel).binary
         return subprocess.check_output(["spirv-dis", "-"], input=binary).decode()
 
     return text

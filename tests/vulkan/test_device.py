@@ -12,7 +12,7 @@ import pytest
 
 from cube_magic import BackendUnavailable, CompileError, bf16, to_vulkan
 from cube_magic.runtime import devices
-from cube_magic.runtime.devices import vulkan as adapters
+from cube_magic.runtime.devices.vulkan import PLATFORM, adapters
 from cube_magic.runtime.system import nvidia
 from tests.support import load
 
@@ -35,16 +35,14 @@ def no_default(monkeypatch):
 def test_only_hardware_is_used_unasked(vulkan, monkeypatch, kinds, chosen):
     monkeypatch.setattr(nvidia, "is_present", lambda: False)
     monkeypatch.setattr(adapters, "may_have_hardware", lambda: True)
-    monkeypatch.setattr(
-        adapters, "_adapters", lambda: [SimpleNamespace(info={"adapter_type": k}) for k in kinds]
-    )
-    assert devices.best_backend.__wrapped__() == chosen
+    monkeypatch.setattr(adapters, "find", lambda: [SimpleNamespace(info={"adapter_type": k}) for k in kinds])
+    assert devices.fastest.__wrapped__().name == chosen
 
 
 def test_what_is_missing_is_named(monkeypatch):
-    monkeypatch.setattr(adapters, "_adapters", list)
+    monkeypatch.setattr(adapters, "find", list)
     with pytest.raises(BackendUnavailable, match=r"no Vulkan adapter.*driver"):
-        adapters.open_device()
+        PLATFORM.open()
     code = (
         "import sys, cube_magic.runtime.launch.launcher; assert 'wgpu' not in sys.modules; sys.modules['wgpu'] = None\n"
         "cube_magic.to_vulkan([1])"
@@ -56,9 +54,9 @@ def test_an_adapter_that_does_not_start_is_unavailable(vulkan, monkeypatch):
     def fail(**options):
         raise RuntimeError("Request device failed")
 
-    monkeypatch.setattr(adapters._adapters()[0], "request_device_sync", fail)
+    monkeypatch.setattr(adapters.find()[0], "request_device_sync", fail)
     with pytest.raises(BackendUnavailable, match=r"does not start.*Request device failed"):
-        adapters.open_device()
+        PLATFORM.open()
 
 
 def test_a_lost_device_is_named(vulkan, monkeypatch):
@@ -81,7 +79,7 @@ def test_arrays_stay_on_the_device_and_choose_it(vulkan, no_default):
     src, dst = to_vulkan(host), to_vulkan(host)
     for _ in range(3):
         KERNELS.add[1, 16](src, dst)
-    assert KERNELS.add.latest.where == vulkan.description
+    assert KERNELS.add._launcher.latest.where == vulkan.description
     KERNELS.add[1, 16](dst, host)
     assert (dst.numpy().tolist(), host.tolist()) == (list(range(0, 40, 4)), list(range(0, 50, 5)))
 

@@ -28,7 +28,7 @@ def test_every_op_is_handled_or_refused():
     assert refused >= ops.MATRIX_OPS
     assert not any(kind.evaluate or kind.among is ops.Among.PLANE or kind.atomic for kind in refused)
     for kind in refused:
-        kernel = kernel_with("x[u] = 1").compile().kernel
+        kernel = kernel_with("x[u] = 1").compile()._variant.kernel
         span = next(op.span for op in kernel.walk() if op.kind is ops.STORE)
         kernel.body.ops.insert(0, Op(kind, (), (), span, attr=(4, 4, 4)))
         with pytest.raises(UnsupportedError) as caught:
@@ -108,7 +108,7 @@ def test_shared_memory_is_reused_up_to_the_limit_and_no_further(vulkan, pretend)
 def test_local_arrays_count_together():
     def shader(length):
         lines = ["a = LocalArray(i32, 1024)", f"b = LocalArray(u8, {length})", "a[u] = b[x[u]] = u"]
-        return shader_of(kernel_with(*lines, "x[u] = a[x[u]] + b[u]").compile().kernel)
+        return shader_of(kernel_with(*lines, "x[u] = a[x[u]] + b[u]").compile()._variant.kernel)
 
     shader(4096)
     with pytest.raises(UnsupportedError, match=r"8,192 B of local arrays, .* needs 8,193 B") as caught:

@@ -96,4 +96,4 @@ def test_the_checker_takes_the_adapters_width(vulkan):
     kernel[1, 64](ran)
     assert not kernel.check[1, 64](checked).findings
     assert ran.tolist() == checked.tolist() == [101 * vulkan.backend.plane_dim] * 64
-    assert kernel.compile().kernel.plane_dim == vulkan.backend.plane_dim
+    assert kernel.compile()._variant.kernel.plane_dim == vulkan.backend.plane_dim

@@ -91,4 +91,4 @@ def test_plane_dim(backend, capsys):
 
 def test_the_pages_example(vulkan):
     (example,) = re.findall(r"```python vulkan\n(.*?)```", PAGE, re.DOTALL)
-    assert load(example).double.latest.where == vulkan.description
+    assert load(example).double._launcher.latest.where == vulkan.description

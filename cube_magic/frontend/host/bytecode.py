@@ -5,9 +5,10 @@ from __future__ import annotations
 import dis
 from collections.abc import Hashable, Iterator
 from functools import lru_cache
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Literal, NamedTuple
 
+from cube_magic.language.function import CubeFunction
 from cube_magic.language.syntax_trees import codes_in
 
 Step = tuple[Literal["attribute", "item"], Hashable]
@@ -36,6 +37,18 @@ def words_in(code: CodeType) -> frozenset[str]:
     if any(step.opname == "MATCH_CLASS" for step in _instructions(code)):
         words.add("__match_args__")
     return frozenset(words.union(*map(words_in, codes_in(code))))
+
+
+def names_read(function: FunctionType) -> set[str]:
+    """The words in a function, and in the helpers that it names as globals."""
+    functions = [function]
+    for current in functions:
+        for scope, name, _ in uses_in(current.__code__):
+            value = current.__globals__.get(name) if scope == "global" else None
+            helper = value.function if isinstance(value, CubeFunction) else value
+            if isinstance(helper, FunctionType) and helper not in functions:
+                functions.append(helper)
+    return {word for each in functions for word in words_in(each.__code__)}
 
 
 @lru_cache(maxsize=16)

@@ -142,7 +142,7 @@ class Definitions:
         written = map(ast.unparse, getattr(definition.tree, "decorator_list", ()))
         decorators = [f"@{text}" for text in written if not re.match(r"(\w+\.)?cube\b", text)]
         if isinstance(kernel, Kernel):
-            options = [f"{key}={getattr(v, 'name', v)!r}" for key, v in kernel.settings.given().items()]
+            options = [f"{key}={getattr(v, 'name', v)!r}" for key, v in kernel._settings.given().items()]
             cube = self._reference(name, cube_magic.cube, "cube")
             decorators.append(f"@{cube}({', '.join(options)})" if options else f"@{cube}")
         lines = definition.source.lines

@@ -196,7 +196,7 @@ def _parts_of_object(value: Any) -> dict[str, Any]:
     if isinstance(value, Kernel):
         return {
             ".function": value.function,
-            " (its options)": repr(value.settings.given()),
+            " (its options)": repr(value._settings.given()),
         } | _annotations_of(value)
     if isinstance(value, Tuned):
         return {".kernel": value.kernel, " (its search)": value.__reduce__()[1][1:]}

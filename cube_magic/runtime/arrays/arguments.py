@@ -61,6 +61,12 @@ class Arguments:
     def with_arrays(self, arrays: Mapping[str, View]) -> Arguments:
         return replace(self, arrays={**self.arrays, **arrays})
 
+    def check_one_gpu(self, kernel: str) -> None:
+        holders = {view.gpu: name for name, view in self.arrays.items() if view.gpu is not None}
+        if len(holders) > 1:
+            places = " and ".join(f"`{name}` is on GPU {gpu}" for gpu, name in holders.items())
+            raise ArgumentValueError(f"`{kernel}` runs on one GPU, but {places}. Move them to one")
+
     def check_outputs(self, kernel: str, written: Collection[str]) -> None:
         for name, view in self.arrays.items():
             if name not in written:

@@ -48,7 +48,7 @@ def _reserve_on_host(size: int) -> tuple[object, int]:
 HOST = Memory(_allocate_on_host)
 
 
-class Mirror:
+class Copies:
     def __init__(self, originals: Mapping[str, View], memory: Memory, align: int = WIDEST_ACCESS) -> None:
         """Makes room, and copies nothing yet. Addresses keep their remainder modulo `align`."""
         self.originals = originals
@@ -67,7 +67,7 @@ class Mirror:
             for name in stretch.names:
                 self.views[name] = originals[name].moved(start - stretch.start, owner, memory.gpu)
 
-    def fill(self, move: Move = ctypes.memmove) -> Mirror:
+    def fill(self, move: Move = ctypes.memmove) -> Copies:
         for to, source, size in self._moves:
             move(to, source, size)
         for name in self._by_element:

@@ -12,8 +12,7 @@ import numpy as np
 
 from cube_magic import forking
 from cube_magic.ir.types import BF16, SCALAR_OF_DTYPE
-from cube_magic.runtime import devices
-from cube_magic.runtime.arrays import dlpack, masks
+from cube_magic.runtime.arrays import cuda, dlpack, masks
 from cube_magic.runtime.arrays.views import View, contiguous_strides
 from cube_magic.runtime.errors import ArgumentTypeError
 
@@ -47,6 +46,11 @@ def is_plain(kind: type) -> bool:
     return _reader_of(kind)[1]
 
 
+def register(kind: type, reader: Reader) -> None:
+    """For a device's own class of arrays."""
+    _CLASSES.append((kind.__module__, kind.__name__, reader))
+
+
 @functools.lru_cache(maxsize=256)
 def _reader_of(kind: type) -> tuple[Reader | None, bool]:
     for module, name, reader in _CLASSES:
@@ -70,13 +74,8 @@ def _from_numpy(array: np.ndarray[Any, Any]) -> View:
 
 def _from_cupy(array: Any) -> View:
     gpu = array.data.device_id
-    stream = cupy_stream(gpu)
+    stream = cuda.cupy_stream(gpu)
     return View(array, array.data.ptr, array.dtype, array.shape, array.strides, True, gpu, stream, "cupy")
-
-
-def cupy_stream(gpu: int) -> int:
-    stream: int = sys.modules["cupy"].cuda.get_current_stream(gpu).ptr
-    return stream
 
 
 @functools.cache
@@ -128,8 +127,8 @@ def _from_dlpack(array: Any) -> View:
         return dlpack.read(array, None, None)
     if kind not in dlpack.CUDA_DEVICES:
         raise ArgumentTypeError(f"it is on DLPack's device type {int(kind)}, neither the host nor a CUDA GPU")
-    with devices.gpu(number).current():
-        return dlpack.read(array, number, cupy_stream(number))
+    with cuda.using(number):
+        return dlpack.read(array, number, cuda.cupy_stream(number))
 
 
 def _from_cuda_interface(array: Any) -> View:
@@ -143,20 +142,19 @@ def _from_cuda_interface(array: Any) -> View:
     shape = tuple(interface["shape"])
     strides = tuple(interface.get("strides") or contiguous_strides(shape, dtype.itemsize))
     stream = interface.get("stream")
-    gpu = devices.gpu(None).holder_of(address)
+    gpu = cuda.gpu_holding(address)
     return View(array, address, dtype, shape, strides, not read_only, gpu, 0 if stream == 1 else stream)
 
 
-_CLASSES: tuple[tuple[str, str, Reader], ...] = (
+_CLASSES: list[tuple[str, str, Reader]] = [
     ("numpy", "ndarray", _from_numpy),
     ("cupy", "ndarray", _from_cupy),
     ("torch.nn", "Parameter", _from_torch),
     ("torch", "Tensor", _from_torch),
     ("torch.fx", "Proxy", _from_fx_proxy),
-    ("cube_magic.runtime.devices.vulkan.arrays", "VulkanArray", lambda array: array.as_view()),
     ("jax.core", "Tracer", _from_tracer),
     ("jax", "Array", _from_jax),
-)
+]
 # The CUDA array interface goes first because it names the producer's stream.
 _PROTOCOLS: tuple[tuple[str, Reader], ...] = (
     ("__cuda_array_interface__", _from_cuda_interface),

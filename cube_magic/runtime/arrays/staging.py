@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from contextlib import nullcontext
 from dataclasses import replace
 from itertools import combinations
 from typing import Any
@@ -12,18 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cube_magic.ir.types import WIDEST_ACCESS
-from cube_magic.runtime import devices
-from cube_magic.runtime.arrays.arguments import Arguments
-from cube_magic.runtime.arrays.copies import HOST, Mirror, bits, bytes_of, is_thin
+from cube_magic.runtime.arrays.copies import HOST, bits, bytes_of, is_thin
 from cube_magic.runtime.arrays.views import View
-from cube_magic.runtime.devices.vulkan import arrays as vulkan_arrays
 
 _OVERLAP_EFFORT = 10_000
 _MERGED_AT_ONCE = 1 << 16
 """Elements: few enough to be copied while the comparison still has them in the cache."""
 
 
-class Parcel:
+class StagingBlock:
     """Host arrays whose memory may overlap, as one `block` of bytes in which `views` lie.
 
     If any is written the block is a private copy. It then shows what the kernel changed, and only that comes
@@ -75,15 +71,6 @@ class Parcel:
         }
         for name, view in self.views.items():
             np.copyto(bits(view), bits(self._originals[name]))
-
-
-def host_copies(arguments: Arguments, names: Collection[str]) -> dict[str, View]:
-    """Some of the arrays as they are now, wherever they are, with their strides and overlaps."""
-    chosen = replace(arguments, arrays={name: arguments.arrays[name] for name in names})
-    gpu = next((view.gpu for view in chosen.arrays.values() if view.gpu is not None), None)
-    from_cuda = nullcontext(chosen) if gpu is None else devices.gpu(gpu).on_host(chosen, ())
-    with vulkan_arrays.on_host(chosen, ()), from_cuda as on_host:
-        return Mirror(on_host.arrays, HOST).fill().views
 
 
 def _identity(view: View) -> tuple[object, ...]:

@@ -46,6 +46,12 @@ class View:
         return math.prod(self.shape) * self.dtype.itemsize
 
     @property
+    def reach(self) -> int:
+        """The largest number that indexing it takes. The optimizer bounds each axis even of an empty array."""
+        axes = (max(extent - 1, 1) * abs(stride) for extent, stride in zip(self.shape, self.strides))
+        return max(self.stop - self.start, self.nbytes, *self.shape, *axes)
+
+    @property
     def needs_a_wait(self) -> bool:
         """Whether it is on a GPU, where its library may go on to use it on a stream that it does not name."""
         return self.gpu is not None and (self.stream is None or self.library == "dlpack")

@@ -10,8 +10,8 @@ from typing import TypeVar
 from cube_magic.diagnostics import CompileError, KernelFault
 from cube_magic.ir import ops
 from cube_magic.ir.attributes import Fault
+from cube_magic.ir.printer import print_kernel
 from cube_magic.ir.types import F16, F64, Scalar
-from cube_magic.runtime import devices
 from cube_magic.runtime.autotune.agreement import epsilon_of
 from cube_magic.runtime.autotune.roles import Roles, roles_of
 from cube_magic.runtime.autotune.space import Configured
@@ -34,47 +34,48 @@ class Unsuitable(Exception):
 
 
 class Candidate:
-    def __init__(self, launch: Configured, device: devices.Device | None = None) -> None:
+    def __init__(self, launch: Configured, checking: bool = False, every_check: bool = False) -> None:
         """Compiles as far as the layout, which says whether it fits. No machine code is built."""
         self.launch, self.config = launch, launch.config
         try:
-            self.request = launch.request(device)
+            self.request = launch.request(checking)
             if 0 in self.request.cube_count:
                 raise Unsuitable("it has no cubes")
-            self.compiled = compiled = launch.kernel.variants.get(self.request.specialisation)
-            if not compiled.fits:
-                limit = compiled.specialisation.target.max_shared_per_cube
-                raise Unsuitable(f"over the limit of {limit:,} B", compiled.layout.size)
-            self.request.admit(compiled)
+            asked = self.request.specialisation
+            variants = launch.kernel._launcher.variants
+            self.variant = variant = variants.get(asked.with_every_check() if every_check else asked)
+            if not variant.fits:
+                limit = variant.specialisation.target.max_shared_per_cube
+                raise Unsuitable(f"over the limit of {limit:,} B", variant.layout.size)
+            self.request.admit(variant)
         except (CompileError, ArgumentValueError) as error:
             raise Unsuitable(getattr(error, "message", str(error))) from None
 
     @cached_property
     def digest(self) -> str:
-        return hashlib.sha256(self.compiled.ir.encode()).hexdigest()
+        return hashlib.sha256(print_kernel(self.variant.kernel).encode()).hexdigest()
 
     @cached_property
     def roles(self) -> Roles:
-        return roles_of(self.compiled.kernel)
+        return roles_of(self.variant.kernel)
 
     @cached_property
     def epsilon(self) -> float:
         """Of its coarsest floats. The tensor cores cut an f32 to the precision of an f16."""
-        steps = list(self.compiled.kernel.walk())
+        steps = list(self.variant.kernel.walk())
         types = {F64, *(value.type for op in steps for value in op.results)}
         types.update(F16 for op in steps if op.kind in (ops.MMA, ops.WGMMA))
         return max(epsilon_of(each.dtype) for each in types if isinstance(each, Scalar) and each.is_float)
 
     def is_a_demand(self, span: object) -> bool:
-        checks = (op for op in self.compiled.kernel.walk() if op.kind is ops.CHECK and op.span == span)
+        checks = (op for op in self.variant.kernel.walk() if op.kind is ops.CHECK and op.span == span)
         return any(check.attr.fault in _DEMANDS for check in checks)
 
     def on_trial(self, run: Callable[[Candidate], R]) -> R:
         """For a run on copies. A device may yet refuse it, and so may its own checks."""
         # Not a `contextmanager`: since Python 3.12, an error through one keeps its frames in a cycle.
-        size = self.compiled.layout.size
-        if gpu := devices.as_gpu(self.request.device):
-            gpu.synchronize()  # an earlier launch's fault is not this one's
+        size = self.variant.layout.size
+        self.request.device.synchronize()  # an earlier launch's fault is not this one's
         try:
             return run(self)
         except (CompileError, LimitError) as error:

@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from cube_magic.runtime import devices
 from cube_magic.runtime.autotune.candidates import Candidate, Unsuitable
 from cube_magic.runtime.autotune.space import Config, Configured
 from cube_magic.simulator import Report
@@ -19,7 +18,7 @@ def check_each(
     checked = list(reports(launches, **options))
     if not checked:  # the first says why
         launch = next((each for each in launches if not each.has_no_cubes), launches[0])
-        launch.require_fit(devices.named("sim"))
+        launch.require_fit(checking=True)
         return _check(launch, write=write, **options)
     launch, report = max(checked, key=lambda pair: (bool(pair[1].findings), pair[0].config == best))
     report = _check(launch, **options) if write else report
@@ -35,7 +34,7 @@ def reports(launches: Sequence[Configured], **options: Any) -> Iterator[tuple[Co
     """Of those that a search would not drop. Nothing is written."""
     for launch in launches:
         with suppress(Unsuitable):
-            candidate = Candidate(launch, devices.named("sim"))
+            candidate = Candidate(launch, checking=True)
             report = _check(launch, write=False, **options)
             if not any(candidate.is_a_demand(span) for found in report.findings for span in found.spans):
                 yield launch, report

@@ -11,11 +11,11 @@ import numpy as np
 
 from cube_magic import printing
 from cube_magic.ir.types import SCALAR_OF_DTYPE
-from cube_magic.runtime.arrays.copies import HOST, Mirror, at_risk, bits
-from cube_magic.runtime.arrays.staging import host_copies
+from cube_magic.runtime.arrays.copies import HOST, Copies, at_risk, bits
 from cube_magic.runtime.arrays.views import stretches
 from cube_magic.runtime.autotune.agreement import Array, Comparison, Rounding
 from cube_magic.runtime.autotune.candidates import Candidate
+from cube_magic.runtime.devices import host_copies
 from cube_magic.runtime.errors import ArgumentValueError
 
 Results = dict[str, Array]
@@ -31,7 +31,7 @@ class Referee:
 
     def __init__(self, candidates: Sequence[Candidate], may_differ: Collection[str]) -> None:
         self._arguments = arguments = candidates[0].request.arguments
-        written = {name for each in candidates for name in each.compiled.written}
+        written = {name for each in candidates for name in each.variant.written}
         self._before = host_copies(arguments, at_risk(arguments.arrays, written))
         self._compared = [name for name in self._before if name in written and name not in may_differ]
         read = {name for each in candidates for name in each.roles.read}
@@ -43,10 +43,22 @@ class Referee:
 
     def admit(self, candidate: Candidate) -> None:
         """Raises what the run raises, or that it disagrees."""
+        if found := self.disagreement(candidate):
+            assert self._reference
+            (name, dispute), (reference, _) = found, self._reference
+            raise ArgumentValueError(
+                f"`{candidate.variant.kernel.name}` gives different results with {reference.config} and "
+                f"with {candidate.config}: {dispute}. The one that skips work would win. Round the cube "
+                "count up with `cdiv` and guard the last elements, or `assert` what a configuration needs. "
+                f'If `{name}` is meant to differ, give `autotune` the option `may_differ=["{name}"]`'
+            )
+
+    def disagreement(self, candidate: Candidate) -> tuple[str, str] | None:
+        """The name of an array, and in words how it differs. It raises what the run raises."""
         results = self._run(candidate)
         if self._reference is None:
             self._reference = candidate, results
-            return
+            return None
         reference, expected = self._reference
         pair = reference, candidate
         names = [name for name in self._compared if not any(name in each.roles.scratch for each in pair)]
@@ -59,16 +71,12 @@ class Referee:
                 and self._repeats(name, reference, expected)
                 and self._repeats(name, candidate, results)
             ):
-                raise ArgumentValueError(
-                    f"`{candidate.compiled.kernel.name}` gives different results with {reference.config} and "
-                    f"with {candidate.config}: {dispute}. The one that skips work would win. Round the cube "
-                    "count up with `cdiv` and guard the last elements, or `assert` what a configuration needs. "
-                    f'If `{name}` is meant to differ, give `autotune` the option `may_differ=["{name}"]`'
-                )
+                return name, dispute
+        return None
 
     def _run(self, candidate: Candidate) -> Results:
-        copies, request = Mirror(self._before, HOST).fill().views, candidate.request
-        run = functools.partial(candidate.compiled.program(request.device).run, request.cube_count)
+        copies, request = Copies(self._before, HOST).fill().views, candidate.request
+        run = functools.partial(request.device.program(candidate.variant).run, request.cube_count)
         with printing.muted():
             replace(request, arguments=request.arguments.with_arrays(copies)).run(run, written=())
         return {name: copies[name].numpy() for name in self._compared}
@@ -119,7 +127,7 @@ class Referee:
 
     def _compare(self, name: str, pair: Sequence[Candidate], first: Array, second: Array) -> Comparison:
         sizes = [math.prod(view.shape) for view in self._arguments.arrays.values()]
-        sizes += [math.prod(each.request.cube_count) * each.compiled.kernel.units for each in pair]
+        sizes += [math.prod(each.request.cube_count) * each.variant.kernel.units for each in pair]
         epsilon = max(each.epsilon for each in pair)
         return Comparison(
             self._before[name].numpy(),

@@ -16,9 +16,9 @@ from cube_magic.language.parameters import Special
 from cube_magic.language.snapshot import fingerprint
 from cube_magic.runtime.arrays.libraries import view_of
 from cube_magic.runtime.autotune.space import Config, Space
-from cube_magic.runtime.devices import Device
+from cube_magic.runtime.devices.interface import Device
 from cube_magic.runtime.launch.binding import inferred_spec
-from cube_magic.runtime.shapes import cube_dim_of
+from cube_magic.runtime.shapes import Covering, cube_dim_of
 
 _ROUNDEST = 1 << 12
 """Stands for the powers of two that the source spells out."""
@@ -50,12 +50,14 @@ class Classifier:
         )
 
     def classify(self, space: Space, shape: Any, arguments: Mapping[str, Any]) -> tuple[Problem, Device]:
-        launcher = space.kernel.launcher.steered()
+        launcher = space.kernel._launcher.steered()
         parts = shape if isinstance(shape, tuple) else (shape,)
         fixed_size = "cube_dim" not in space.tuned and not any(map(callable, parts[1:]))
         bucket: list[Any] = [*map(cube_dim_of, parts[1:2])] if fixed_size else []
         units = math.prod(bucket[0]) if bucket else 1
-        fit: list[Hashable] = [_text_of(part) for part in parts if callable(part)]
+        fit: list[Hashable] = [
+            _text_of(part) for part in parts if callable(part) or isinstance(part, Covering)
+        ]
         views = []
         for name, value in sorted(arguments.items()):
             if name in space.comptime:
@@ -75,7 +77,7 @@ class Classifier:
                 if isinstance(value, int | np.integer):
                     fit.append(self._fit_of((int(value),), units))
         device = launcher.device(views)
-        return Problem((device.description, launcher.kernel.settings, *bucket), tuple(fit)), device
+        return Problem((device.description, launcher.settings, *bucket), tuple(fit)), device
 
 
 def _fit(tiles: list[int], multiple: int, sizes: tuple[int, ...], units: int) -> Hashable:

@@ -51,7 +51,7 @@ def search(space: Space, launches: Sequence[Configured], quiet: bool) -> tuple[C
         assert error is not None
         raise error
     timed.sort(key=lambda pair: pair[1].median)
-    trials = [Trial(candidate.config, timing, candidate.compiled.layout.size) for candidate, timing in timed]
+    trials = [Trial(candidate.config, timing, candidate.variant.layout.size) for candidate, timing in timed]
     return timed[0][0], Tuning(name, (*trials, *dropped))
 
 

@@ -4,57 +4,60 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping, Sequence
-from types import SimpleNamespace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from cube_magic.language.parameters import Special
 from cube_magic.runtime.errors import ArgumentTypeError, ArgumentValueError
 from cube_magic.runtime.kernel import Kernel
-from cube_magic.runtime.shapes import cube_count_of
+from cube_magic.runtime.shapes import Names, cube_count_of, evaluated
 
 if TYPE_CHECKING:
-    from cube_magic.runtime.devices import Device
     from cube_magic.runtime.launch.benchmark import Timing
-    from cube_magic.runtime.launch.launcher import Request
+    from cube_magic.runtime.launch.request import Request
 
 Config = dict[str, Any]
 _OPTIONS = ("max_registers", "reuse")
 """Those that cannot change a result."""
 
 
+@dataclass(eq=False, slots=True)
 class Configured:
     """A launch of the plain kernel."""
 
-    def __init__(
-        self, config: Config, kernel: Kernel, shape: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> None:
-        self.config = config
-        self.kernel = kernel
-        self.shape = shape
-        self.args = args
-        self.kwargs = kwargs
+    config: Config
+    kernel: Kernel
+    shape: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    given_shape: Any = None
+    """With its functions, if it had any."""
 
     @property
     def has_no_cubes(self) -> bool:
         count = self.shape[0] if isinstance(self.shape, tuple) and self.shape else self.shape
-        return 0 in cube_count_of(count)
+        return not callable(count) and 0 in cube_count_of(
+            count
+        )  # a shape that lacks its size is refused later
+
+    def shape_to_repeat(self) -> Any:
+        """For the plain kernel, with its functions still functions, so that it can follow other settings."""
+        shape, config = self.given_shape, self.config
+
+        def told_of_config(part: Any) -> Any:
+            return (lambda names: part(Names(**config | vars(names)))) if callable(part) else part
+
+        return tuple(map(told_of_config, shape)) if isinstance(shape, tuple) else told_of_config(shape)
 
     def benchmark(self) -> Timing:
         return self.kernel.benchmark[self.shape](*self.args, **self.kwargs)
 
-    def request(self, device: Device | None = None) -> Request:
-        return self.kernel.launcher.steered().request(self.shape, self.args, self.kwargs, device)
+    def request(self, checking: bool = False) -> Request:
+        return self.kernel._launcher.steered().request(self.shape, self.args, self.kwargs, checking)
 
-    def require_fit(self, device: Device | None = None) -> None:
+    def require_fit(self, checking: bool = False) -> None:
         """Raises what the launch would before it runs, with the advice that is too dear to work out for each."""
-        self.kernel.launcher.compile(self.request(device))
-
-
-class _Names(SimpleNamespace):
-    """A configuration and the launch's arguments: `c.TILE`, or as in Triton `c["TILE"]`."""
-
-    def __getitem__(self, name: str) -> Any:
-        return vars(self)[name]
+        self.kernel._launcher.compile(self.request(checking))
 
 
 class Space:
@@ -97,15 +100,11 @@ class Space:
 
     def configured(self, config: Config, shape: Any, arguments: dict[str, Any]) -> Configured:
         kwargs = self._defaults | arguments
-        names = _Names(**kwargs | config)
         if "cube_dim" in config:
             shape = (shape, config["cube_dim"])
-        if isinstance(shape, tuple):
-            shape = tuple(part(names) if callable(part) else part for part in shape)
-        elif callable(shape):
-            shape = shape(names)
+        numbers = evaluated(shape, kwargs | config, self.kernel._launcher.steered().settings.cube_dim)
         options = {name: config[name] for name in _OPTIONS if name in config and name not in self.comptime}
         kernel = self.kernel.options(**options) if options else self.kernel
         kwargs |= {name: config[name] for name in config if name in self.comptime}
         args = tuple(map(kwargs.pop, itertools.takewhile(kwargs.__contains__, self._positional_only)))
-        return Configured(config, kernel, shape, args, kwargs)
+        return Configured(config, kernel, numbers, args, kwargs, shape)

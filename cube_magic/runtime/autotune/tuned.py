@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, SupportsIndex, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from cube_magic import forking
 from cube_magic.runtime.autotune.space import Config, Configured, Space
 from cube_magic.runtime.errors import without_our_frames
 from cube_magic.runtime.kernel import Kernel
-from cube_magic.runtime.launch.interception import watches
+from cube_magic.runtime.launch.interception import interceptors
 from cube_magic.runtime.methods import Launching
 from cube_magic.runtime.settings import KernelOptions
 from cube_magic.runtime.subscripts import Launchable
@@ -81,9 +81,13 @@ class Tuned(Launching):
     @without_our_frames
     def _launch(self, shape: Any, /, *args: Any, **kwargs: Any) -> None:
         arguments = self._space.by_name(args, kwargs)
-        faulty = self._one_with_findings(shape, arguments) if watches and watches[-1].check else None
+        faulty = (
+            self._one_with_findings(shape, arguments) if interceptors and interceptors[-1].check else None
+        )
         if launch := faulty or self._fastest(shape, arguments):
-            launch.kernel[launch.shape](*launch.args, **launch.kwargs)
+            launch.kernel[launch.shape_to_repeat() if interceptors else launch.shape](
+                *launch.args, **launch.kwargs
+            )
 
     def _benchmark(self, shape: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Timing:
         arguments = self._space.by_name(args, kwargs)
@@ -126,11 +130,11 @@ class Tuned(Launching):
             None,
         )
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def _reduce_to_parts(self) -> tuple[Any, ...]:
         return Tuned, (self.kernel, self.configs, self.quiet, self._space.may_differ)
 
     @forking.deferred
-    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[Any, ...]:
         """The configurations may hold functions and classes that the receiver cannot import."""
         from cube_magic.runtime.pickling import by_value
 

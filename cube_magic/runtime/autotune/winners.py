@@ -8,13 +8,12 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from cube_magic import forking
-from cube_magic.runtime import devices
 from cube_magic.runtime.autotune.candidates import Candidate, Unsuitable
 from cube_magic.runtime.autotune.problems import Classifier, Problem
 from cube_magic.runtime.autotune.search import search, still_serves
 from cube_magic.runtime.autotune.space import Configured, Space
 from cube_magic.runtime.autotune.table import Tuning
-from cube_magic.runtime.compile.compiled import CompiledKernel
+from cube_magic.runtime.compile.variants import Variant
 from cube_magic.runtime.errors import ArgumentValueError
 from cube_magic.runtime.system import cache
 
@@ -23,7 +22,7 @@ MOST_REMEMBERED = 256
 
 class _Winner(NamedTuple):
     number: int
-    compiled: CompiledKernel
+    variant: Variant
     """The winner stands for as long as this is current."""
 
 
@@ -43,16 +42,15 @@ class Winners:
     ) -> tuple[Configured | None, Tuning | None]:
         """The launch to make, unless no configuration has any cubes; and the search, if it took one."""
         problem, device = self._classifier.classify(space, shape, arguments)
-        if (known := self._known.get(problem)) and known.compiled.is_current():
+        if (known := self._known.get(problem)) and known.variant.is_current():
             launch = space.configured(space.configs[known.number], shape, arguments)
             if not launch.has_no_cubes:
                 return launch, None
         launches = space.each(shape, arguments)
         if all(launch.has_no_cubes for launch in launches):
             return None, None
-        gpu = devices.as_gpu(device)
         with self._lock:
-            winner, tuning = self._choose(space, problem, launches, bool(gpu and gpu.is_capturing()), quiet)
+            winner, tuning = self._choose(space, problem, launches, device.is_capturing(), quiet)
         return winner.launch, tuning
 
     def _choose(
@@ -84,13 +82,13 @@ class Winners:
     def _recall(self, key: Hashable, record: cache.Key, launches: Sequence[Configured]) -> Candidate | None:
         """A record is a configuration's number and a hash of its IR, and stands if that is still the same."""
         if known := self._known.get(key):
-            if known.compiled.is_current():
+            if known.variant.is_current():
                 return Candidate(launches[known.number])
             del self._known[key]
         if stored := cache.load(record):
             number, digest = json.loads(stored)
             if (winner := Candidate(launches[number])).digest == digest:
-                self._keep(key, _Winner(number, winner.compiled))
+                self._keep(key, _Winner(number, winner.variant))
                 return winner
         return None
 
@@ -98,7 +96,7 @@ class Winners:
         self, key: Hashable, record: cache.Key, launches: Sequence[Configured], winner: Candidate
     ) -> None:
         number = next(number for number, launch in enumerate(launches) if launch is winner.launch)
-        self._keep(key, _Winner(number, winner.compiled))
+        self._keep(key, _Winner(number, winner.variant))
         cache.store(record, json.dumps([number, winner.digest]).encode())
 
     def _keep(self, key: Hashable, winner: _Winner) -> None:

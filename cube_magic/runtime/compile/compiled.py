@@ -1,31 +1,21 @@
-"""One variant of a kernel: what `kernel.compile` returns."""
+"""What `kernel.compile` returns: the public face of a variant."""
 
 from __future__ import annotations
 
-from dataclasses import fields, replace
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
 
 from cube_magic import forking
 from cube_magic.allocator.packing import Layout
-from cube_magic.analysis.references import written_arrays
 from cube_magic.diagnostics import Diagnostic
-from cube_magic.float_mode import in_default_mode
-from cube_magic.ir.hopper import TileMap, tile_maps
 from cube_magic.ir.printer import print_kernel
-from cube_magic.pipeline import Compiled, Options
+from cube_magic.runtime.compile.variants import Variant
 from cube_magic.runtime.errors import without_our_frames
-from cube_magic.runtime.settings import Settings
-from cube_magic.runtime.shapes import check_limits
-from cube_magic.targets import Target
 
 if TYPE_CHECKING:
     from cube_magic.advice import Advice
-    from cube_magic.backends.cuda import CudaSource
-    from cube_magic.backends.cuda.nvrtc import Binary
     from cube_magic.inspector import Inspection
-    from cube_magic.runtime.compile.variants import Variants
-    from cube_magic.runtime.devices import Device, Program
 
 
 class CompiledKernel:
@@ -38,20 +28,8 @@ class CompiledKernel:
     <compiled kernel double: 64 units, 0 B of shared memory, for sm_86>
     """
 
-    def __init__(self, variants: Variants, result: Compiled) -> None:
-        self.result = result
-        self.kernel = result.kernel
-        """The final IR."""
-        self.specialisation = result.specialisation
-        self.ran_on: str | None = None
-        """Where it last ran."""
-        self.last_used = 0
-        """By the clock of its kernel's variants."""
-        self._variants = variants
-        self._code = result.function.function.__code__
-        self._programs: dict[Device, Program] = {}
-        self._binaries: dict[Target, Binary] = {}
-        self._loading = forking.Lock()
+    def __init__(self, variant: Variant) -> None:
+        self._variant = variant
 
     @property
     def layout(self) -> Layout:
@@ -67,7 +45,7 @@ class CompiledKernel:
         >>> layout.size, layout["tile"].offset
         (256, 0)
         """
-        return self.result.allocation.layout
+        return self._variant.layout
 
     @property
     def warnings(self) -> tuple[Diagnostic, ...]:
@@ -79,7 +57,7 @@ class CompiledKernel:
         >>> double.compile().warnings
         ()
         """
-        return self.result.warnings
+        return self._variant.result.warnings
 
     @forking.cached_property
     def advice(self) -> tuple[Advice, ...]:
@@ -96,7 +74,7 @@ class CompiledKernel:
         """
         from cube_magic.advice import advise
 
-        return advise(self.result)
+        return advise(self._variant.result)
 
     @property
     def ir(self) -> str:
@@ -111,7 +89,7 @@ class CompiledKernel:
         >>> "barrier" in reverse.compile().ir
         True
         """
-        return print_kernel(self.kernel)
+        return print_kernel(self._variant.kernel)
 
     @property
     def cuda_source(self) -> str:
@@ -123,7 +101,7 @@ class CompiledKernel:
         >>> "__global__" in double.compile().cuda_source
         True
         """
-        return self.cuda(self.specialisation.target).text
+        return self._variant.cuda(self._variant.specialisation.target).text
 
     @property
     def cubin(self) -> bytes:
@@ -135,7 +113,7 @@ class CompiledKernel:
         >>> double.compile().cubin[1:4]
         b'ELF'
         """
-        return self.binary(self.specialisation.target).cubin
+        return self._variant.binary(self._variant.specialisation.target).cubin
 
     @property
     def registers(self) -> int:
@@ -147,51 +125,8 @@ class CompiledKernel:
         >>> double.compile().registers <= 32
         True
         """
-        return self.binary(self.specialisation.target).registers
+        return self._variant.binary(self._variant.specialisation.target).registers
 
-    @forking.cached_property
-    def written(self) -> frozenset[str]:
-        """The names of the array parameters that it may write."""
-        return frozenset(param.name for param in written_arrays(self.kernel))
-
-    @forking.cached_property
-    def tile_maps(self) -> tuple[TileMap, ...]:
-        return tile_maps(self.kernel)
-
-    @property
-    def fits(self) -> bool:
-        return self.layout.size <= self.specialisation.target.max_shared_per_cube
-
-    def is_current(self) -> bool:
-        """False once the kernel's code, or a global or helper that it read, has changed."""
-        return self._code is self.result.function.function.__code__ and self.result.dependencies.hold()
-
-    def require_fit(self) -> CompiledKernel:
-        """Raises if it needs more shared memory than its architecture has, and else shows its warnings."""
-        if not self.fits:
-            with forking.deferred:
-                from cube_magic.advice import over_limit_error
-
-                error = over_limit_error(self.result)
-            assert error is not None
-            raise error
-        self._variants.show_warnings(self.warnings)
-        return self
-
-    @without_our_frames
-    def vary(self, **options: Any) -> CompiledKernel:
-        """The variant for the same arguments under other options of `@cube(...)`. It may not fit."""
-        settings, old = Settings.of(**options), self.specialisation
-        new = replace(
-            old,
-            cube_dim=settings.cube_dim or old.cube_dim,
-            target=settings.arch or old.target,
-            options=options_of(settings, old.options),
-        )
-        check_limits((1, 1, 1), new.cube_dim or self.kernel.cube_dim, new.target)
-        return self._variants.get(new)
-
-    @forking.deferred
     def inspect(self) -> Inspection:
         """The inspector: a picture of its shared memory in a notebook, and `text()`, `svg()` or `html()` elsewhere.
 
@@ -204,15 +139,7 @@ class CompiledKernel:
         >>> "tile" in reverse.compile().inspect().text()
         True
         """
-        from cube_magic.backends.cuda import nvrtc
-        from cube_magic.inspector import inspect
-
-        @forking.deferred
-        def build() -> Binary | None:
-            target = self.specialisation.target
-            return self.binary(target) if nvrtc.builds_for(target) else None
-
-        return inspect(self.result, ran_on=self.ran_on, build=build)
+        return self._variant.inspect()
 
     @without_our_frames
     @forking.deferred
@@ -229,47 +156,12 @@ class CompiledKernel:
         """
         from cube_magic.runtime.compile.standalone import save
 
-        save(self, path)
-
-    @forking.deferred
-    @in_default_mode
-    def cuda(self, target: Target) -> CudaSource:
-        from cube_magic.backends.cuda import CUDA, generate
-
-        return generate(self.result.lowered(CUDA), target, self.specialisation.options.max_registers)
-
-    @forking.deferred
-    @in_default_mode
-    def binary(self, target: Target, source: CudaSource | None = None) -> Binary:
-        """`source` saves generating the code again."""
-        from cube_magic.backends.cuda.remarks import warnings_in
-        from cube_magic.runtime.compile.cubins import build
-
-        if target not in self._binaries:
-            source = source or self.cuda(target)
-            binary = build(source, target, self.specialisation.options)
-            self._variants.show_warnings(warnings_in(binary.remarks, source))
-            self._binaries[target] = binary
-        return self._binaries[target]
-
-    def program(self, device: Device) -> Program:
-        return self._programs.get(device) or self._load(device)
-
-    @in_default_mode
-    def _load(self, device: Device) -> Program:
-        with self._loading:
-            if device not in self._programs:
-                self._programs[device] = device.load(self)
-            return self._programs[device]
-
-    def __dir__(self) -> list[str]:
-        """What docs/launching.md promises. The other attributes are for the package itself."""
-        return ["advice", "cubin", "cuda_source", "inspect", "ir", "layout", "registers", "save", "warnings"]
+        save(self._variant, path)
 
     def __repr__(self) -> str:
-        spec = self.specialisation
+        spec = self._variant.specialisation
         return (
-            f"<compiled kernel {self.kernel.name}: {self.kernel.units} units, "
+            f"<compiled kernel {self._variant.kernel.name}: {self._variant.kernel.units} units, "
             f"{self.layout.size:,} B of shared memory, for {spec.target.name}>"
         )
 
@@ -278,6 +170,9 @@ class CompiledKernel:
         return self.inspect().mimebundle()
 
 
-def options_of(settings: Settings, defaults: Options) -> Options:
-    given = settings.given()
-    return replace(defaults, **{f.name: given[f.name] for f in fields(Options) if f.name in given})
+_in_use: WeakValueDictionary[Variant, CompiledKernel] = WeakValueDictionary()
+
+
+def compiled_kernel(variant: Variant) -> CompiledKernel:
+    """The same object each time."""
+    return _in_use.setdefault(variant, CompiledKernel(variant))

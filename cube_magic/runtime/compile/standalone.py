@@ -14,7 +14,7 @@ from cube_magic.ir.memory import INDEX_LIMIT, ArrayParam, ScalarParam
 from cube_magic.ir.records import FAULT_WORDS, PRINT_LOG_WORDS, sites
 from cube_magic.ir.types import I32, WIDEST_ACCESS
 from cube_magic.language.parameters import Comptime
-from cube_magic.runtime.compile.compiled import CompiledKernel
+from cube_magic.runtime.compile.variants import Variant
 from cube_magic.runtime.errors import ArgumentValueError
 
 _LAUNCHER = """
@@ -55,36 +55,40 @@ _SPAN = """\
 _REPORTS = (Role.FAULT_CLAIM, Role.FAULT_RECORD, Role.PRINT_LOG)
 
 
-def save(compiled: CompiledKernel, path: str | PathLike[str]) -> None:
+def save(variant: Variant, path: str | PathLike[str]) -> None:
     path = Path(path).expanduser()
     if path.suffix not in (".cu", ".cubin"):
         raise ArgumentValueError(
             f"a compiled kernel is saved as .cu or .cubin, not as {path.name!r}. "
             "For its picture, call `.inspect().save(path)`"
         )
-    compiled.require_fit()
-    path.write_bytes(standalone(compiled).encode() if path.suffix == ".cu" else compiled.cubin)
+    variant.require_fit()
+    path.write_bytes(
+        standalone(variant).encode()
+        if path.suffix == ".cu"
+        else variant.binary(variant.specialisation.target).cubin
+    )
 
 
-def standalone(compiled: CompiledKernel) -> str:
-    source = compiled.cuda(compiled.specialisation.target)
-    x, y, z = compiled.kernel.cube_dim
+def standalone(variant: Variant) -> str:
+    source = variant.cuda(variant.specialisation.target)
+    x, y, z = variant.kernel.cube_dim
     launcher = _LAUNCHER.format(
         name=source.entry.removesuffix("_kernel"),
         entry=source.entry,
         x=x,
         y=y,
         z=z,
-        shared=compiled.layout.size,
-        checks="\n".join(_checks(compiled, source.members)),
+        shared=variant.layout.size,
+        checks="\n".join(_checks(variant, source.members)),
     )
-    notes = "".join(f"{comment(line).rstrip()}\n" for line in (*_assumptions(compiled), *_reports(compiled)))
+    notes = "".join(f"{comment(line).rstrip()}\n" for line in (*_assumptions(variant), *_reports(variant)))
     return f"{source.text}\n{notes}{launcher}"
 
 
-def _checks(compiled: CompiledKernel, members: Mapping[Field, str]) -> Iterator[str]:
+def _checks(variant: Variant, members: Mapping[Field, str]) -> Iterator[str]:
     """What a launch from Python would have compiled another variant for, or refused."""
-    spec = compiled.specialisation
+    spec = variant.specialisation
     arrays = [param for param in spec.arguments if isinstance(param, ArrayParam)]
     spans = {array: f"span{number}" for number, array in enumerate(arrays)}
     if arrays:
@@ -95,7 +99,7 @@ def _checks(compiled: CompiledKernel, members: Mapping[Field, str]) -> Iterator[
         align = WIDEST_ACCESS if array.aligned else min(array.element.align, WIDEST_ACCESS)
         faults.append(f"{span}.negative || ({span}.bytes && {span}.address % {align})")
     for a, b in combinations(arrays, 2):
-        if {a.name, b.name} & compiled.written and (a.overlap is None or a.overlap != b.overlap):
+        if {a.name, b.name} & variant.written and (a.overlap is None or a.overlap != b.overlap):
             faults.append(f"{spans[a]}.overlaps({spans[b]})")
     if spec.index_type is I32:
         faults += [f"{span}.reaches({INDEX_LIMIT})" for span in spans.values()]
@@ -105,7 +109,7 @@ def _checks(compiled: CompiledKernel, members: Mapping[Field, str]) -> Iterator[
             if isinstance(field.param, ScalarParam) and field.param.typing == "index"
         ]
         faults.append(
-            f"{compiled.kernel.units}.0 * cube_count.x * cube_count.y * cube_count.z >= {INDEX_LIMIT}"
+            f"{variant.kernel.units}.0 * cube_count.x * cube_count.y * cube_count.z >= {INDEX_LIMIT}"
         )
     yield from (f"  if ({fault}) return cudaErrorInvalidValue;" for fault in faults)
 
@@ -124,14 +128,14 @@ def _span_of(array: ArrayParam, members: Mapping[Field, str]) -> str:
     return text
 
 
-def _assumptions(compiled: CompiledKernel) -> Iterator[str]:
-    spec = compiled.specialisation
+def _assumptions(variant: Variant) -> Iterator[str]:
+    spec = variant.specialisation
     fast_math = " --use_fast_math" if spec.options.fast_math else ""
     arch = f"-arch={spec.target.name}"
-    if any(op.kind.hopper for op in compiled.kernel.walk()):
+    if any(op.kind.hopper for op in variant.kernel.walk()):
         arch = "-gencode=arch=compute_90a,code=sm_90a"
     yield f"Build with: nvcc -std=c++20 {arch}{fast_math}"
-    for number, each in enumerate(compiled.tile_maps, 1):
+    for number, each in enumerate(variant.tile_maps, 1):
         swizzle = (
             f"a swizzle of {each.columns * each.array.element.size} B" if each.swizzled else "no swizzle"
         )
@@ -147,7 +151,7 @@ def _assumptions(compiled: CompiledKernel) -> Iterator[str]:
             *(["its last axis is contiguous"] if array.unit_stride else []),
             *([f"its address is a multiple of {WIDEST_ACCESS}"] if array.aligned else []),
         ]
-        if array.name in compiled.written:
+        if array.name in variant.written:
             but = "" if array.overlap is None else f" but {', '.join(partners)}"
             facts.append(f"it is written, and overlaps no other array{but}")
         yield f"  {array.name}: {'; '.join(facts)}"
@@ -158,8 +162,8 @@ def _assumptions(compiled: CompiledKernel) -> Iterator[str]:
         yield f"  Each array's span in bytes, each index and the count of units are below {INDEX_LIMIT:,}."
 
 
-def _reports(compiled: CompiledKernel) -> Iterator[str]:
-    all_sites = sites(compiled.kernel)
+def _reports(variant: Variant) -> Iterator[str]:
+    all_sites = sites(variant.kernel)
     if any(site.kind is ops.PRINT for site in all_sites):
         yield f"print_log must point to {PRINT_LOG_WORDS:,} zeroed u64s on the device."
     checks = [(number, site) for number, site in enumerate(all_sites, 1) if site.kind is ops.CHECK]

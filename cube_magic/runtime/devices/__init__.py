@@ -1,132 +1,115 @@
-"""Where kernels run. A back end is the module of its name here, whose `open_device()` gives a Device.
-
-`open_device` is called once. If the back end cannot run on this machine it raises BackendUnavailable.
-"""
+"""Where kernels run: the list of platforms, and the choice among them."""
 
 from __future__ import annotations
 
 import functools
-import importlib
 import os
 import warnings
-from contextlib import suppress
-from typing import TYPE_CHECKING, Protocol, cast
+from collections.abc import Callable, Collection
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from cube_magic import forking
-from cube_magic.backends import SIMULATOR, Backend
-from cube_magic.runtime.devices import vulkan
-from cube_magic.runtime.errors import BackendUnavailable, BackendWarning, without_our_frames
-from cube_magic.runtime.settings import backend_named
-from cube_magic.runtime.shapes import Dim3
-from cube_magic.runtime.system import nvidia
+from cube_magic.runtime.arrays.arguments import Arguments
+from cube_magic.runtime.arrays.copies import HOST, Copies
+from cube_magic.runtime.arrays.views import View
+from cube_magic.runtime.devices import cpu, cuda, sim, vulkan
+from cube_magic.runtime.devices.interface import Device, Platform
+from cube_magic.runtime.errors import (
+    ArgumentValueError,
+    BackendUnavailable,
+    BackendWarning,
+    without_our_frames,
+)
 
 if TYPE_CHECKING:
-    from cube_magic.runtime.arrays.arguments import Arguments
-    from cube_magic.runtime.compile.compiled import CompiledKernel
-    from cube_magic.runtime.devices.cuda.gpu import Gpu
+    from cube_magic.backends import Backend
+
+R = TypeVar("R")
+
+PLATFORMS: list[Platform[Device]] = [cuda.PLATFORM, vulkan.PLATFORM, cpu.PLATFORM, sim.PLATFORM]
+"""The fastest first. The last works everywhere."""
 
 
-class Program(Protocol):
-    def run(self, cube_count: Dim3, arguments: Arguments) -> None:
-        """Runs the kernel, prints through `printing.write`, and raises its KernelFault.
-
-        The count is not zero and the arguments are checked. Only `cuda` sees arrays in a GPU's memory.
-        """
-
-
-class Device(Protocol):
-    name: str
-    """The back end's."""
-    description: str
-    """As a person would name it after the words "ran on"."""
-    backend: Backend
-
-    def load(self, compiled: CompiledKernel) -> Program:
-        """Called once for each compiled kernel, which keeps the result."""
-
-
-gpus: dict[int, Gpu] = {}
-"""Those that have been opened, by their CUDA number."""
-_others: dict[str, Device] = {}
-_opening = forking.Lock()
-
-
-def gpu(number: int | None) -> Gpu:
-    """None stands for the calling thread's current GPU."""
-    if number in gpus:
-        return gpus[number]
-    with forking.deferred:
-        from cube_magic.runtime.devices import cuda
-
-        return cuda.open_device(number)
+def platform_named(name: Any, what: str = "backend") -> Platform[Device]:
+    spelled = str(name).strip().lower()
+    for platform in PLATFORMS:
+        if platform.name == spelled:
+            return platform
+    names = ", ".join(platform.name for platform in PLATFORMS)
+    raise ArgumentValueError(f"{what} is {name!r}, and the back ends are {names}")
 
 
 def named(backend: str) -> Device:
-    return gpu(None) if backend == "cuda" else _others.get(backend) or _open(backend)
+    return platform_named(backend).device()
 
 
-def _open(backend: str) -> Device:
-    with _opening:
-        if backend not in _others:
-            _others[backend] = importlib.import_module(f"{__name__}.{backend}").open_device()
-        return _others[backend]
+def choose(backend: str | None = None, views: Collection[View] = ()) -> Device:
+    """Where a launch runs."""
+    platform = _asked_for(backend, views) or fastest()
+    return platform.device(next(filter(platform.holds, views), None))
 
 
-def as_gpu(device: Device) -> Gpu | None:
-    """None for any but a CUDA device, whose launches alone can be pending or captured."""
-    return cast("Gpu", device) if device.name == "cuda" else None
+@forking.deferred
+def expected_backend(backend: str | None, views: Collection[View]) -> Backend:
+    """That of the device that `choose` should give, for compiling on a machine where it may not open."""
+    return (_asked_for(backend, views) or next(filter(_seems_present, PLATFORMS))).backend()
 
 
-def default() -> Device:
-    """Where a launch on host arrays runs if it names no back end."""
+def _asked_for(backend: str | None, views: Collection[View]) -> Platform[Device] | None:
+    if backend:
+        return platform_named(backend)
+    for platform in PLATFORMS:
+        if any(map(platform.holds, views)):
+            return platform
     chosen = os.environ.get("CUBE_BACKEND")
-    return named(backend_named("CUBE_BACKEND", chosen) if chosen else best_backend())
+    return platform_named(chosen, "CUBE_BACKEND") if chosen else None
 
 
-@forking.deferred
-def expected_default() -> str:
-    """The name of the back end that `default` should give. Opens no device, and never fails for want of one."""
-    if chosen := os.environ.get("CUBE_BACKEND"):
-        return chosen.strip().lower()
+def _seems_present(platform: Platform[Device]) -> bool:
     with suppress(BackendUnavailable):
-        return "cuda" if nvidia.is_present() else "vulkan" if vulkan.has_hardware() else "cpu"
-    return "cpu"
-
-
-@forking.deferred
-def described(backend: str) -> Backend:
-    """Only Vulkan's depends on the device, so no other is opened."""
-    from cube_magic.backends.cpu import CPU
-    from cube_magic.backends.cuda import CUDA
-
-    return (
-        named(backend).backend if backend == "vulkan" else {"cpu": CPU, "cuda": CUDA}.get(backend, SIMULATOR)
-    )
-
-
-_INSTEAD = {"vulkan": "through Vulkan", "cpu": "on the CPU", "sim": "in the simulator, slowly,"}
+        return platform.is_present()
+    return False
 
 
 @functools.cache
 @forking.deferred
-def best_backend() -> str:
-    """The fastest that works. A faster one that should have worked is warned of."""
-    best, problems = "sim", []
-    for backend, is_present in (
-        ("cuda", nvidia.is_present),
-        ("vulkan", vulkan.has_hardware),
-        ("cpu", lambda: True),
-    ):
+def fastest() -> Platform[Device]:
+    """Of those that work. A faster one that should have worked is warned of."""
+    problems = []
+    for platform in PLATFORMS:
         try:
-            if is_present():
-                best = named(backend).name
+            if platform.is_present():
+                platform.device()
                 break
         except BackendUnavailable as error:
             problems.append(error)
     for problem in problems:
-        message = f"Kernels run {_INSTEAD[best]} because {problem}"
+        message = f"Kernels run {platform.manner} because {problem}"
         warnings.warn_explicit(message, BackendWarning, "<cube_magic>", 1)
-    return best
+    return platform
+
+
+def within_reach(
+    device: Device | None, arguments: Arguments, written: Collection[str], action: Callable[[Arguments], R]
+) -> R:
+    """Shows the action each array on the host or on the device, and leaves what it wrote in the caller's."""
+    views = arguments.arrays.values()
+    holders = (each.device(held) for each in PLATFORMS if (held := next(filter(each.holds, views), None)))
+    others = [holder for holder in holders if holder is not device]
+    if not others:
+        return action(arguments)
+    with ExitStack() as stack:
+        for holder in others:
+            arguments = stack.enter_context(holder.on_host(arguments, written))
+        return action(arguments)
+
+
+def host_copies(arguments: Arguments, names: Collection[str]) -> dict[str, View]:
+    """Some of the arrays as they are now, wherever they are, with their strides and overlaps."""
+    chosen = replace(arguments, arrays={name: arguments.arrays[name] for name in names})
+    return within_reach(None, chosen, (), lambda on_host: Copies(on_host.arrays, HOST).fill().views)
 
 
 @without_our_frames
@@ -142,5 +125,6 @@ def synchronize() -> None:
     >>> float(x[0])
     2.0
     """
-    for device in list(gpus.values()):
-        device.synchronize()
+    for platform in PLATFORMS:
+        for device in list(platform.opened.values()):
+            device.synchronize()

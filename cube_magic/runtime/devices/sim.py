@@ -2,32 +2,44 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
 
 from cube_magic.backends import SIMULATOR
-from cube_magic.ir.nodes import Kernel
 from cube_magic.runtime.arrays.arguments import Arguments
-from cube_magic.runtime.compile.compiled import CompiledKernel
+from cube_magic.runtime.devices.interface import Device, Platform, Program
 from cube_magic.runtime.shapes import Dim3
-from cube_magic.simulator import simulate
+from cube_magic.targets import DEFAULT_TARGET
+
+if TYPE_CHECKING:
+    from cube_magic.runtime.compile.variants import Variant
 
 
-@dataclass(frozen=True)
-class Simulation:
-    kernel: Kernel
+class Simulation(Program):
+    def __init__(self, variant: Variant) -> None:
+        from cube_magic.simulator import simulate
+
+        self._simulate = partial(simulate, variant.kernel)
 
     def run(self, cube_count: Dim3, arguments: Arguments) -> None:
-        simulate(self.kernel, cube_count, arguments.values())
+        self._simulate(cube_count, arguments.values())
 
 
-class Simulator:
-    name = "sim"
+class Simulator(Device):
     description = "the simulator"
     backend = SIMULATOR
+    stands_in_for = DEFAULT_TARGET  # so that `check` sees the kernel that a GPU would run
 
-    def load(self, compiled: CompiledKernel) -> Simulation:
-        return Simulation(compiled.kernel)
+    def load(self, variant: Variant) -> Simulation:
+        return Simulation(variant)
 
 
-def open_device() -> Simulator:
-    return Simulator()
+class Sim(Platform[Simulator]):
+    name = "sim"
+    manner = "in the simulator, slowly,"
+
+    def open(self, number: int = 0) -> Simulator:
+        return Simulator()
+
+
+PLATFORM = Sim()

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import statistics
-import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 from cube_magic import printing
 from cube_magic.runtime.arrays.arguments import Arguments
-from cube_magic.runtime.arrays.copies import HOST, Mirror, at_risk
+from cube_magic.runtime.devices.interface import Stopwatch
 from cube_magic.runtime.errors import ArgumentValueError
 from cube_magic.runtime.launch.launcher import Launcher
 
@@ -49,43 +48,22 @@ def duration(seconds: float) -> str:
 
 
 def benchmark(launcher: Launcher, shape: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Timing:
-    """Every run starts from the arrays as they were given, and works on copies of those that it writes."""
     launcher = launcher.steered()
     request = launcher.request(shape, args, kwargs)
     if 0 in request.cube_count:
         raise ArgumentValueError("a cube count of zero leaves nothing to time")
-    compiled = launcher.compile(request)
-    program = compiled.program(request.device)
+    variant = launcher.compile(request)
+    program = request.device.program(variant)
 
-    def on_gpu(arguments: Arguments) -> tuple[float, ...]:
-        from cube_magic.runtime.devices.cuda.timing import stopwatch
-
-        with stopwatch(cast(Any, program), request.cube_count, arguments) as run:
+    def measure(arguments: Arguments) -> tuple[float, ...]:
+        with program.stopwatch(request.cube_count, arguments, variant.written) as run:
             return _sample(run)
 
-    def on_vulkan(arguments: Arguments) -> tuple[float, ...]:
-        with cast(Any, program).stopwatch(request.cube_count, arguments) as run:
-            return _sample(run)
-
-    def on_host(arguments: Arguments) -> tuple[float, ...]:
-        scratch = Mirror(at_risk(arguments.arrays, compiled.written), HOST, align=64)
-        copies = arguments.with_arrays(scratch.views)
-
-        def once() -> float:
-            scratch.fill()
-            start = time.perf_counter()
-            program.run(request.cube_count, copies)
-            return time.perf_counter() - start
-
-        return _sample(lambda count: [once() for _ in range(count)])
-
-    measure = {"cuda": on_gpu, "vulkan": on_vulkan}.get(request.device.name, on_host)
     with printing.muted():
-        times = request.run(measure, written=())
-    return Timing(times, request.device.description)
+        return Timing(request.run(measure, written=()), request.device.description)
 
 
-def _sample(run: Callable[[int], list[float]]) -> tuple[float, ...]:
+def _sample(run: Stopwatch) -> tuple[float, ...]:
     def runs_in(seconds: float, each: float) -> int:
         return min(MOST_RUNS, int(seconds / max(each, 1e-9)))
 

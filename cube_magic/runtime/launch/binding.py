@@ -14,12 +14,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from cube_magic.ir.memory import INDEX_LIMIT, MAX_RANK, ArrayParam, Param, ScalarParam
+from cube_magic.ir.memory import MAX_RANK, ArrayParam, Param, ScalarParam
 from cube_magic.ir.types import (
     BOOL,
     F64,
     I32,
-    I64,
     INDEX,
     SCALAR_OF_DTYPE,
     WIDEST_ACCESS,
@@ -32,8 +31,9 @@ from cube_magic.language.parameters import ArraySpec, Comptime, Parameter, Spec,
 from cube_magic.language.trees import is_atom, parts_of
 from cube_magic.runtime.arrays.arguments import Arguments, Number
 from cube_magic.runtime.arrays.libraries import is_array, view_of
-from cube_magic.runtime.arrays.views import View, stretches
+from cube_magic.runtime.arrays.views import View
 from cube_magic.runtime.errors import ArgumentTypeError, ArgumentValueError, MissingExamples
+from cube_magic.runtime.launch.traits import Facts, Geometry, key_from
 
 _CONVERSIONS = {
     "torch": "with `.to(torch.{})`",
@@ -50,12 +50,12 @@ def bind(
     examples: bool = False,
 ) -> Arguments:
     """`units` counts those of the whole launch. `examples` may leave out what annotations imply."""
-    parameters, signature = _interface(function)
-    given = _by_name(function.name, signature, args, kwargs, examples)
+    parameters, _ = _interface(function)
+    given = by_name(function, args, kwargs, examples)
     if examples:
         _require_examples(function, given)
     bound = Arguments((), I32, {}, {})
-    params = []
+    params = {}
     for parameter in parameters:
         name, spec = parameter.name, parameter.spec
         try:
@@ -66,10 +66,9 @@ def bind(
                 f"`{function.name}` got {_describe(given[name])} for `{declared}`: {error}"
             ) from None
         assert param is not None
-        params.append(param)
-    if units >= INDEX_LIMIT or any(_largest_index(param, bound) >= INDEX_LIMIT for param in params):
-        bound.index_type = I64
-    bound.params = _settled(params, bound)
+        params[name] = param
+    arrays = {name: Geometry.of(view) for name, view in bound.arrays.items()}
+    bound.params, bound.index_type = key_from(Facts(params, arrays, bound.scalars, units, written=arrays))
     return bound
 
 
@@ -86,9 +85,11 @@ def _interface(function: CubeFunction) -> tuple[tuple[Parameter, ...], Signature
     return known[-2:]
 
 
-def _by_name(
-    name: str, signature: Signature, args: Sequence[Any], kwargs: Mapping[str, Any], examples: bool
+def by_name(
+    function: CubeFunction, args: Sequence[Any], kwargs: Mapping[str, Any], examples: bool = False
 ) -> Mapping[str, Any]:
+    """With the defaults."""
+    name, (_, signature) = function.name, _interface(function)
     try:
         bound = (signature.bind_partial if examples else signature.bind)(*args, **kwargs)
     except TypeError as error:
@@ -216,8 +217,7 @@ def _bind_array(name: str, spec: ArraySpec, view: View | None) -> tuple[ArrayPar
     rank = len(view.shape) - isinstance(element, VectorType)
     _check_rank(spec, rank)
     view = _in_whole_elements(element, rank, view)
-    unit_stride = not rank or view.strides[rank - 1] == element.size
-    return ArrayParam(name, element, rank, unit_stride, view.address % WIDEST_ACCESS == 0), view
+    return ArrayParam(name, element, rank), view
 
 
 def _element(spec: ArraySpec, view: View) -> Element:
@@ -301,37 +301,6 @@ def _in_whole_elements(element: Element, rank: int, view: View) -> View:
     if empty:
         return replace(view, address=0, strides=tuple(strides))
     return view if tuple(strides) == view.strides else replace(view, strides=tuple(strides))
-
-
-def _largest_index(param: Param | Comptime, bound: Arguments) -> int:
-    if isinstance(param, ScalarParam) and param.typing == "index":
-        return abs(int(bound.scalars.get(param.name, 0)))
-    view = bound.arrays.get(param.name)
-    if view is None:
-        return 0
-    # An empty array has no span, but the optimizer still bounds the reach of each of its axes.
-    reaches = (max(extent - 1, 1) * abs(stride) for extent, stride in zip(view.shape, view.strides))
-    return max(view.stop - view.start, view.nbytes, *view.shape, *reaches)
-
-
-def _settled(params: list[Param | Comptime], bound: Arguments) -> tuple[Param | Comptime, ...]:
-    """Adds what depends on all the arguments together: the index type, and which of them overlap."""
-    order = list(bound.arrays)
-    overlap = {
-        name: min(map(order.index, stretch.names))
-        for stretch in stretches(bound.arrays.items())
-        if len(stretch.names) > 1
-        for name in stretch.names
-    }
-
-    def settle(param: Param | Comptime) -> Param | Comptime:
-        if isinstance(param, ArrayParam) and param.name in overlap:
-            return replace(param, overlap=overlap[param.name])
-        if isinstance(param, ScalarParam) and param.typing == "index":
-            return ScalarParam(param.name, bound.index_type, "index")
-        return param
-
-    return tuple(map(settle, params))
 
 
 def _describe(value: Any) -> str:

@@ -5,19 +5,19 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
+from cube_magic.language.function import CubeFunction
 from cube_magic.runtime.settings import Settings
 from cube_magic.runtime.shapes import Dim3
 
 if TYPE_CHECKING:
-    from cube_magic.runtime.compile.compiled import CompiledKernel
-    from cube_magic.runtime.kernel import Kernel
+    from cube_magic.runtime.compile.variants import Variant
     from cube_magic.simulator import Report
 
 
 class Launch(NamedTuple):
-    """One launch. It keeps no array alive. `compiled.specialisation` has the cube's size."""
+    """One launch. It keeps no array alive."""
 
-    compiled: CompiledKernel
+    variant: Variant
     cube_count: Dim3
     where: str | None
     """The device, as a person would name it. None if the kernel was refused for its shared memory."""
@@ -26,35 +26,39 @@ class Launch(NamedTuple):
 
 
 class Call(NamedTuple):
-    """A launch with what it takes to repeat it. `kernel` has the options that were in force."""
+    """A launch with what it takes to repeat it."""
 
     launch: Launch
-    kernel: Kernel
+    function: CubeFunction
+    settings: Settings
+    """Those that were in force."""
+    shape: Any
+    """As it was given, so that its count can follow other settings."""
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
 
 
 @dataclass(eq=False)
-class Watch:
+class Interceptor:
     """Is in force, for all threads, from `start` to `stop` or inside a `with`."""
 
     defaults: Settings = field(default_factory=Settings)
     """For the options that a launched kernel does not set itself."""
     check: bool = False
     """Launches run in the checking simulator, and one with findings raises a FindingsError."""
-    calls: dict[Kernel, Call] = field(default_factory=dict)
+    calls: dict[CubeFunction, Call] = field(default_factory=dict)
     """The last launch of each kernel, even if it faulted. Copies with other options count as the original."""
 
     def __post_init__(self) -> None:
         self.steers = self.check or bool(self.defaults.given())
 
     def start(self) -> Self:
-        watches.append(self)
+        interceptors.append(self)
         return self
 
     def stop(self) -> None:
-        if self in watches:
-            watches.remove(self)
+        if self in interceptors:
+            interceptors.remove(self)
 
     __enter__ = start
 
@@ -62,5 +66,5 @@ class Watch:
         self.stop()
 
 
-watches: list[Watch] = []
+interceptors: list[Interceptor] = []
 """Only the last is in force."""

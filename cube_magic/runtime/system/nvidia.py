@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from cube_magic import forking
+from cube_magic.runtime.errors import BackendUnavailable
 from cube_magic.runtime.system import packages
 from cube_magic.targets import DEFAULT_TARGET, TARGETS, Target
 
@@ -30,6 +32,7 @@ _TARGET_ATTRIBUTES = {
 class Card:
     name: str
     target: Target
+    multiprocessors: int = 1
 
 
 @dataclass(frozen=True)
@@ -89,12 +92,6 @@ def encode_tensor_map(*arguments: object) -> int:
     return int(_library().cuTensorMapEncodeTiled(*arguments))
 
 
-@functools.cache
-def multiprocessors(number: int) -> int:
-    library = _library()
-    return _ask(library.cuDeviceGetAttribute, _MULTIPROCESSORS, _ask(library.cuDeviceGet, number))
-
-
 def _card(library: ctypes.CDLL, number: int) -> Card:
     handle = _ask(library.cuDeviceGet, number)
     name = ctypes.create_string_buffer(256)
@@ -102,7 +99,8 @@ def _card(library: ctypes.CDLL, number: int) -> Card:
     attribute = functools.partial(_ask, library.cuDeviceGetAttribute)
     capability = 10 * attribute(_MAJOR, handle) + attribute(_MINOR, handle)
     limits = {field: attribute(code, handle) for field, code in _TARGET_ATTRIBUTES.items()}
-    return Card(name.value.decode(), TARGETS.get(f"sm_{capability}") or Target(capability, **limits))  # type: ignore[arg-type]
+    target = TARGETS.get(f"sm_{capability}") or Target(capability, **limits)  # type: ignore[arg-type]
+    return Card(name.value.decode(), target, attribute(_MULTIPROCESSORS, handle))
 
 
 def _ask(function: ctypes._NamedFuncPointer, *arguments: int) -> int:
@@ -121,3 +119,27 @@ def cuda_fix() -> str:
     if plan.cuda > driver().cuda_version:
         return f"your other libraries are built for CUDA {plan.cuda}, so {NEW_DRIVER}"
     return packages.install_command(*plan.add, remove=plan.remove)
+
+
+@functools.cache
+@forking.deferred
+def require_cupy() -> None:
+    """Says why CuPy cannot reach a GPU, if that is so."""
+    found = driver()
+    if found.problem:
+        raise BackendUnavailable(f"an NVIDIA GPU is present, but {found.problem}", NEW_DRIVER)
+    if not found.cards:
+        raise BackendUnavailable("no NVIDIA GPU is visible")
+    present = f"the {found.cards[0].name} is present, but"
+    if found.cuda_version < packages.OLDEST_CUDA:
+        raise BackendUnavailable(
+            f"{present} its driver is older than CUDA {packages.OLDEST_CUDA}", NEW_DRIVER
+        )
+    try:
+        import cupy
+
+        cupy.cuda.runtime.getDeviceCount()
+    except (ImportError, RuntimeError) as error:
+        # CuPy wraps the cause in a page of general advice.
+        detail = " ".join(str(error.__cause__ or error).split())
+        raise BackendUnavailable(f"{present} CuPy cannot use it ({detail})", cuda_fix()) from error

@@ -8,13 +8,13 @@ import sys
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from cube_magic.backends.cpu import CPU
+from cube_magic.runtime.devices.interface import Device, Platform, Program
 from cube_magic.runtime.errors import BackendUnavailable
 from cube_magic.runtime.system import packages
 
 if TYPE_CHECKING:
-    from cube_magic.runtime.compile.compiled import CompiledKernel
-    from cube_magic.runtime.devices import Program
+    from cube_magic.backends import Backend
+    from cube_magic.runtime.compile.variants import Variant
 
 OLDEST_LLVMLITE = (0, 45)
 """Earlier ones have typed pointers. An install keeps such a one, so as not to break the Numba beside it."""
@@ -23,18 +23,36 @@ _OLDEST_NUMBA = (0, 62)
 """The first that takes that llvmlite."""
 
 
-class Cpu:
-    name = "cpu"
+class Processor(Device):
     description = "the CPU"
-    backend = CPU
 
-    def load(self, compiled: CompiledKernel) -> Program:
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+
+    def load(self, variant: Variant) -> Program:
         from cube_magic.runtime.devices.cpu.program import NativeProgram
 
-        return NativeProgram(compiled.result.lowered(self.backend))
+        return NativeProgram(variant.result.lowered(self.backend))
 
 
-def open_device() -> Cpu:
+class Cpu(Platform[Processor]):
+    name = "cpu"
+    manner = "on the CPU"
+
+    def open(self, number: int = 0) -> Processor:
+        _require_llvm()
+        return Processor(self.backend())
+
+    def backend(self) -> Backend:
+        from cube_magic.backends.cpu import CPU
+
+        return CPU
+
+
+PLATFORM = Cpu()
+
+
+def _require_llvm() -> None:
     try:
         version = import_module("llvmlite").__version__
         if _release(version) < OLDEST_LLVMLITE:
@@ -48,7 +66,6 @@ def open_device() -> Cpu:
     except OSError as error:
         reason = f"this system does not let a process run the code that it makes ({error.strerror})"
         raise BackendUnavailable(reason, "set CUBE_BACKEND=sim") from error
-    return Cpu()
 
 
 def _fix() -> str:

@@ -20,6 +20,7 @@ from cube_magic.lowering.sections import may_spin
 from cube_magic.runtime.arrays.arguments import Arguments
 from cube_magic.runtime.devices.cpu.loader import Library
 from cube_magic.runtime.devices.cpu.workers import Job, thread_count
+from cube_magic.runtime.devices.interface import Program
 from cube_magic.runtime.shapes import Dim3
 
 # In ops on a plane, each of which takes about a nanosecond.
@@ -49,7 +50,7 @@ class _Memory:
         self.words = whole[(self.address - start) // 8 :]
 
 
-class NativeProgram:
+class NativeProgram(Program):
     @in_default_mode
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel

@@ -6,9 +6,8 @@ import ctypes
 import functools
 import struct
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 import numpy as np
 from cupy.cuda import driver, runtime
@@ -18,20 +17,21 @@ from cube_magic.ir.arguments import ArgumentLayout, Role
 from cube_magic.ir.nodes import Kernel
 from cube_magic.ir.records import PRINT_LOG_WORDS, read_print_log
 from cube_magic.runtime.arrays.arguments import Arguments, Number
+from cube_magic.runtime.arrays.copies import Copies, at_risk
 from cube_magic.runtime.arrays.views import View
-from cube_magic.runtime.devices.cuda import streams
+from cube_magic.runtime.devices.cuda import streams, timing
+from cube_magic.runtime.devices.cuda.context import Context, Function
 from cube_magic.runtime.devices.cuda.tiles import TilePacker
 from cube_magic.runtime.devices.cuda.transfers import Upload
+from cube_magic.runtime.devices.interface import Program, Repeat, Stopwatch
 from cube_magic.runtime.errors import ArgumentValueError
 from cube_magic.runtime.shapes import Dim3
 from cube_magic.runtime.system import nvidia
 
-if TYPE_CHECKING:
-    from cube_magic.runtime.devices.cuda.gpu import Gpu
-
 _STREAM_ORDERED = frozenset({"cupy", "torch"})
 """Libraries that reuse an array's memory only for later work on its stream."""
 _MOST_PARAMETER_BYTES = 1 << 15
+_KEPT_ALIGNMENT = 256  # speed depends on more of an address than the code does
 _PRINT_LOG_SIZE = 8 * PRINT_LOG_WORDS
 
 
@@ -45,14 +45,14 @@ class _Parameters(threading.local):
         runtime.setDevice(runtime.getDevice())  # a new thread has no context yet
 
 
-class CudaProgram:
-    def __init__(self, gpu: Gpu, function: int, tag: int, kernel: Kernel, written: frozenset[str]) -> None:
+class CudaProgram(Program):
+    def __init__(self, gpu: Context, function: Function, kernel: Kernel, written: frozenset[str]) -> None:
         self.gpu = gpu
         self.kernel = kernel
         self.written = written
         self.layout = ArgumentLayout.of(kernel)
         self._function = function
-        self._tag = tag
+        self._tag = function.tag
         self._packer = TilePacker(self.layout) if self.layout.tile_maps else self.layout.packer
         self._prints = any(field.role is Role.PRINT_LOG for field in self.layout.fields)
 
@@ -83,20 +83,22 @@ class CudaProgram:
         self._packer.pack_into(block, 0, *arguments.numbers(self.layout, reports))
         kernel = self.kernel
         driver.launchKernel(
-            self._function, *cube_count, *kernel.cube_dim, kernel.arena_size, stream, pointers, 0
+            self._function.handle, *cube_count, *kernel.cube_dim, kernel.arena_size, stream, pointers, 0
         )
 
-    def repeat(self, arguments: Arguments) -> tuple[list[Number], Callable[..., bool]] | None:
-        """This launch's numbers, and a function that takes a cube count and other numbers.
-
-        That function declines whatever needs more than packing and launching.
-        """
-        if self._prints:
+    def repeat(self, arguments: Arguments) -> Repeat | None:
+        views = arguments.arrays.values()
+        if self._prints or not views or any(v.gpu is None or v.library not in _STREAM_ORDERED for v in views):
             return None
-        gpu, function, shared, pack = self.gpu, self._function, self.kernel.arena_size, self._packer.pack_into
+        gpu, function, shared, pack = (
+            self.gpu,
+            self._function.handle,
+            self.kernel.arena_size,
+            self._packer.pack_into,
+        )
         dx, dy, dz = self.kernel.cube_dim
         number, fault, captured, parameters = gpu.number, gpu.mailbox.words, gpu.captured, _parameters()
-        stream_of, *others = map(streams.reader_of, {view.library for view in arguments.arrays.values()})
+        stream_of, *others = map(streams.reader_of, {view.library for view in views})
         launch, current, is_capturing = driver.launchKernel, runtime.getDevice, runtime.streamIsCapturing
         alone = len(nvidia.driver().cards) == 1
 
@@ -114,12 +116,48 @@ class CudaProgram:
                 captured.add(self._tag)
             return True
 
-        return arguments.numbers(self.layout, gpu.mailbox.fields(self._tag)), enqueue
+        first = arguments.numbers(self.layout, gpu.mailbox.fields(self._tag))
+        return Repeat(dict(zip(self.layout.fields, first)), enqueue)
+
+    @contextmanager
+    def stopwatch(
+        self, cube_count: Dim3, arguments: Arguments, written: Collection[str]
+    ) -> Iterator[Stopwatch]:
+        gpu, name = self.gpu, self.kernel.name
+        on_host = {name: view for name, view in arguments.arrays.items() if view.gpu is None}
+        with (
+            gpu.current(),
+            streams.joined(streams.streams_of(arguments, written, gpu.number, True)) as stream,
+        ):
+            if streams.is_capturing(stream):
+                raise ArgumentValueError(f"`{name}` cannot be timed while a CUDA graph is being captured")
+            gpu.raise_earlier_fault(not_run=name)
+            runtime.streamSynchronize(stream)  # it may still be filling a host array
+            upload = self._upload(on_host, stream)
+            originals = arguments.with_arrays(upload.views)
+            scratch = Copies(at_risk(originals.arrays, written), gpu.memory, _KEPT_ALIGNMENT)
+            copies, flush = originals.with_arrays(scratch.views), timing.CacheFlush(gpu, stream)
+
+            def run(count: int) -> list[float]:
+                with timing.event_pairs(count) as events:
+                    with self.reporting(stream) as reports:
+                        for start, stop in events:
+                            scratch.fill(streams.mover(stream))
+                            flush()
+                            runtime.eventRecord(start, stream)
+                            self.enqueue(cube_count, copies, reports, stream)
+                            runtime.eventRecord(stop, stream)
+                    return [runtime.eventElapsedTime(start, stop) / 1000 for start, stop in events]
+
+            yield run
+
+    def _upload(self, on_host: Mapping[str, View], stream: int) -> Upload:
+        return Upload(on_host, self.written, not self.kernel.reads_strides, self.gpu.memory, stream)
 
     def _run_and_wait(
         self, cube_count: Dim3, arguments: Arguments, on_host: dict[str, View], stream: int
     ) -> None:
-        upload = Upload(self, on_host, stream)
+        upload = self._upload(on_host, stream)
         with self.reporting(stream) as reports:
             self.enqueue(cube_count, arguments.with_arrays(upload.views), reports, stream)
             upload.take_back()

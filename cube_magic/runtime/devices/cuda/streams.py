@@ -11,6 +11,7 @@ from cupy.cuda import runtime
 
 from cube_magic.runtime.arrays import libraries
 from cube_magic.runtime.arrays.arguments import Arguments
+from cube_magic.runtime.arrays.cuda import cupy_stream
 
 _NO_TIMING = 2
 _EITHER_WAY = 4  # the direction of a copy follows from its addresses
@@ -25,7 +26,7 @@ def any_is_capturing(gpu: int) -> bool:
     torch = sys.modules.get("torch")
     if torch and torch.cuda.is_initialized() and is_capturing(reader_of("torch")(gpu)):
         return True
-    return is_capturing(libraries.cupy_stream(gpu))
+    return is_capturing(cupy_stream(gpu))
 
 
 def reader_of(library: str) -> Callable[[int], int]:
@@ -42,7 +43,7 @@ def streams_of(arguments: Arguments, written: Collection[str], gpu: int, allocat
     names = sorted(arguments.arrays, key=lambda name: name not in written)
     found = [stream for name in names if (stream := arguments.arrays[name].stream) is not None]
     if allocates or not found:
-        found.append(libraries.cupy_stream(gpu))
+        found.append(cupy_stream(gpu))
     distinct = list(dict.fromkeys(found))
     # Nothing outside a capture can be ordered with it: the graph's own launch will be.
     return [stream for stream in distinct if is_capturing(stream)] or distinct

@@ -2,81 +2,45 @@
 
 from __future__ import annotations
 
-import functools
-import glob
-import os
 import sys
-from contextlib import suppress
-from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from cube_magic.runtime.arrays.views import View
+from cube_magic.runtime.devices.interface import Platform
+from cube_magic.runtime.devices.vulkan import adapters
 from cube_magic.runtime.errors import BackendUnavailable
-from cube_magic.runtime.system import packages
 
 if TYPE_CHECKING:
     from cube_magic.runtime.devices.vulkan.device import VulkanDevice
 
-_BEST_FIRST = ("DiscreteGPU", "IntegratedGPU", "VirtualGPU")
-_DEVICE_FILES = ("/dev/dri/renderD*", "/dev/nvidiactl", "/dev/dxg")
+
+class Vulkan(Platform["VulkanDevice"]):
+    name = "vulkan"
+    manner = "through Vulkan"
+
+    def open(self, number: int = 0) -> VulkanDevice:
+        if sys.platform == "darwin":
+            raise BackendUnavailable("wgpu has no Vulkan on macOS", 'use the back end "cpu"')
+        if not adapters.find():
+            fix = "install your GPU's Vulkan driver; on Debian and Ubuntu, `apt install mesa-vulkan-drivers`"
+            raise BackendUnavailable("there is no Vulkan adapter", fix)
+        adapters.require_no_fork()
+        from wgpu import GPUError
+
+        from cube_magic.runtime.devices.vulkan.device import VulkanDevice
+
+        adapter = adapters.find()[0]
+        try:
+            return VulkanDevice(adapter)
+        except (GPUError, RuntimeError) as error:
+            reason = f"{adapter.info['device']} does not start through Vulkan ({error})"
+            raise BackendUnavailable(reason, "update your GPU's driver") from error
+
+    def is_present(self) -> bool:
+        return adapters.has_hardware()
+
+    def holds(self, view: View) -> bool:
+        return view.library == self.name
 
 
-def is_hardware(adapter: Any) -> bool:
-    return adapter.info["adapter_type"] in _BEST_FIRST
-
-
-@functools.cache
-def _first_process() -> int:
-    return os.getpid()
-
-
-def require_no_fork() -> None:
-    """A forked child lacks the threads of wgpu and the driver, and would wait for them for ever."""
-    if _first_process() != os.getpid():
-        fix = 'start processes with `multiprocessing.get_context("spawn")`, or use `kernel.on("cpu")`'
-        raise BackendUnavailable("this process was forked from one that had started Vulkan", fix)
-
-
-@functools.cache
-def _adapters() -> list[Any]:
-    try:
-        import wgpu
-        from wgpu.backends.wgpu_native.extras import set_instance_extras
-    except (ImportError, OSError) as error:
-        is_missing = isinstance(error, ModuleNotFoundError) and error.name == "wgpu"
-        reason = "wgpu is not installed" if is_missing else f"wgpu does not load ({error})"
-        raise BackendUnavailable(reason, packages.install_command(packages.WGPU)) from error
-    require_no_fork()
-    if "XDG_RUNTIME_DIR" not in os.environ:  # Mesa's layer would look for a display, and complain
-        os.environ.setdefault("NODEVICE_SELECT", "1")
-    with suppress(RuntimeError):  # the program has started wgpu itself
-        set_instance_extras(backends=["Primary"])  # looking for OpenGL takes seconds
-    found = [each for each in wgpu.gpu.enumerate_adapters_sync() if each.info["backend_type"] == "Vulkan"]
-    return sorted(found, key=lambda a: _BEST_FIRST.index(a.info["adapter_type"]) if is_hardware(a) else 9)
-
-
-def may_have_hardware() -> bool:
-    """Spares a machine with no GPU the second that it takes to load wgpu and the drivers."""
-    return sys.platform == "win32" or any(map(glob.glob, _DEVICE_FILES))
-
-
-def has_hardware() -> bool:
-    return may_have_hardware() and find_spec("wgpu") is not None and any(map(is_hardware, _adapters()))
-
-
-def open_device() -> VulkanDevice:
-    if sys.platform == "darwin":
-        raise BackendUnavailable("wgpu has no Vulkan on macOS", 'use the back end "cpu"')
-    if not _adapters():
-        fix = "install your GPU's Vulkan driver; on Debian and Ubuntu, `apt install mesa-vulkan-drivers`"
-        raise BackendUnavailable("there is no Vulkan adapter", fix)
-    require_no_fork()
-    from wgpu import GPUError
-
-    from cube_magic.runtime.devices.vulkan.device import VulkanDevice
-
-    adapter = _adapters()[0]
-    try:
-        return VulkanDevice(adapter)
-    except (GPUError, RuntimeError) as error:
-        reason = f"{adapter.info['device']} does not start through Vulkan ({error})"
-        raise BackendUnavailable(reason, "update your GPU's driver") from error
+PLATFORM = Vulkan()

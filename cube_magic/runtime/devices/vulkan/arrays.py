@@ -2,58 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NoReturn, cast
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from cube_magic.ir.types import SCALAR_OF_DTYPE, WIDEST_ACCESS
-from cube_magic.runtime import devices
-from cube_magic.runtime.arrays.arguments import Arguments
-from cube_magic.runtime.arrays.views import Stretch, View, stretches
+from cube_magic.ir.types import SCALAR_OF_DTYPE
+from cube_magic.runtime.arrays import libraries
+from cube_magic.runtime.arrays.views import View
+from cube_magic.runtime.devices.vulkan import PLATFORM
+from cube_magic.runtime.devices.vulkan.resident import Resident
 from cube_magic.runtime.errors import ArgumentTypeError, ArgumentValueError, without_our_frames
 
-if TYPE_CHECKING:
-    from cube_magic.runtime.devices.vulkan.device import VulkanDevice
-    from cube_magic.runtime.devices.vulkan.queue import Bytes, Queue
-
 _ON_HOST = "`.numpy()` copies it to the host, and `to_vulkan` copies it back"
-
-
-def _queue() -> Queue:
-    return cast("VulkanDevice", devices.named("vulkan")).queue
-
-
-class Resident:
-    """A buffer on the device, and as many addresses on the host.
-
-    Those addresses let views and overlaps be worked out as for any array. Their pages are never touched, and so
-    take no memory, unless the array goes to another back end.
-    """
-
-    def __init__(self, data: Bytes) -> None:
-        self.queue = queue = _queue()
-        queue.require_room(len(data), "the array")
-        with queue.turn():
-            self.buffer = queue.zeros(len(data))
-            queue.upload(self.buffer, data)
-        room = np.empty(self.buffer.size + WIDEST_ACCESS, np.uint8)
-        self.shadow = room[-room.ctypes.data % WIDEST_ACCESS :][: self.buffer.size]
-        self.address: int = self.shadow.ctypes.data
-
-    def words(self, part: View | Stretch) -> slice:
-        """The bytes of the whole words that hold a part of it, which is what wgpu moves."""
-        return slice(part.start - part.start % 4 - self.address, part.stop + -part.stop % 4 - self.address)
-
-    def read(self, view: View) -> NDArray[Any]:
-        if view.start == view.stop:
-            return view.numpy()
-        words = self.words(view)
-        with self.queue.turn():
-            data = self.queue.read(self.buffer, words.start, words.stop - words.start)
-        return view.moved(data.ctypes.data - self.address - words.start, data).numpy()
 
 
 class VulkanArray:
@@ -94,7 +55,7 @@ class VulkanArray:
 
     def as_view(self) -> View:
         address, strides = self._shadow.ctypes.data, self._shadow.strides
-        return View(self._resident, address, self.dtype, self.shape, strides, library="vulkan")
+        return View(self._resident, address, self.dtype, self.shape, strides, library=PLATFORM.name)
 
     def _viewed(self, shadow: NDArray[Any], what: str) -> VulkanArray:
         if shadow.size and not np.may_share_memory(shadow, self._shadow):
@@ -134,6 +95,9 @@ class VulkanArray:
         return f"<Vulkan array of {self.dtype}, shape {self.shape}>"
 
 
+libraries.register(VulkanArray, VulkanArray.as_view)
+
+
 @without_our_frames
 def to_vulkan(array: ArrayLike) -> VulkanArray:
     """A copy of an array on the Vulkan device, where it stays between launches. `.numpy()` copies it back.
@@ -145,28 +109,5 @@ def to_vulkan(array: ArrayLike) -> VulkanArray:
     if host.dtype not in SCALAR_OF_DTYPE or np.ma.isMaskedArray(array):
         kind = "a masked array" if host.dtype in SCALAR_OF_DTYPE else host.dtype
         raise ArgumentTypeError(f"`to_vulkan` takes a plain array of bools, integers or floats, not {kind}")
-    resident = Resident(host.reshape(-1).view(np.uint8))
+    resident = Resident(PLATFORM.device().queue, host.reshape(-1).view(np.uint8))
     return VulkanArray(resident, resident.shadow[: host.nbytes].view(host.dtype).reshape(host.shape))
-
-
-@contextmanager
-def on_host(arguments: Arguments, written: Collection[str]) -> Iterator[None]:
-    """For another back end: fills the addresses that stand for each array, and takes back what was written.
-
-    All threads share those addresses and the buffer, so the device's turn is held throughout.
-    """
-    views = {name: view for name, view in arguments.arrays.items() if isinstance(view.owner, Resident)}
-    if not views:
-        yield
-        return
-    parts = [(cast(Resident, views[each.names[0]].owner), each) for each in stretches(views.items())]
-    queue = _queue()
-    with queue.turn():
-        for resident, stretch in parts:
-            words = resident.words(stretch)
-            resident.shadow[words] = queue.read(resident.buffer, words.start, words.stop - words.start)
-        yield
-        for resident, stretch in parts:
-            if any(name in written for name in stretch.names):
-                words = resident.words(stretch)
-                queue.upload(resident.buffer, resident.shadow[words], words.start)

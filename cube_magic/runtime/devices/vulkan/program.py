@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -21,6 +21,7 @@ from cube_magic.ir.arguments import ArgumentLayout, Role
 from cube_magic.ir.nodes import Constant, Kernel, Value
 from cube_magic.lowering.host_values import host_values
 from cube_magic.runtime.arrays.arguments import Arguments
+from cube_magic.runtime.devices.interface import Program, Stopwatch
 from cube_magic.runtime.devices.vulkan.queue import Dispatch, Queue
 from cube_magic.runtime.devices.vulkan.staging import Staged
 from cube_magic.runtime.errors import BackendUnavailable, LimitError
@@ -36,7 +37,7 @@ _MISHAPS = {
 _FLUSH_BYTES = 192 << 20
 
 
-class VulkanProgram:
+class VulkanProgram(Program):
     def __init__(self, queue: Queue, adapter: Adapter, kernel: Kernel) -> None:
         self.queue = queue
         self.adapter = adapter
@@ -59,8 +60,9 @@ class VulkanProgram:
             staged.copy_back()
 
     @contextmanager
-    def stopwatch(self, cube_count: Dim3, arguments: Arguments) -> Iterator[Callable[[int], list[float]]]:
-        """Gives a function that runs the kernel so many times, on copies of its outputs, and returns the times."""
+    def stopwatch(
+        self, cube_count: Dim3, arguments: Arguments, written: Collection[str]
+    ) -> Iterator[Stopwatch]:
         queue = self.queue
         if "timestamp-query" not in queue.features:
             raise BackendUnavailable(f"{self.adapter.name} has no clock to time a kernel with")

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from wgpu.backends.wgpu_native import lib
 
 from cube_magic.ir.types import WIDEST_ACCESS
-from cube_magic.runtime.devices.vulkan import require_no_fork
+from cube_magic.runtime.devices.vulkan.adapters import require_no_fork
 from cube_magic.runtime.errors import BackendUnavailable, LimitError
 from cube_magic.runtime.shapes import Dim3
 

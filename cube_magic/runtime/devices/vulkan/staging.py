@@ -9,10 +9,10 @@ from typing import Any
 from cube_magic.backends.spirv.interface import SpirvShader
 from cube_magic.ir.types import WIDEST_ACCESS
 from cube_magic.runtime.arrays.arguments import Arguments
-from cube_magic.runtime.arrays.staging import Parcel
+from cube_magic.runtime.arrays.staging import StagingBlock
 from cube_magic.runtime.arrays.views import View
-from cube_magic.runtime.devices.vulkan.arrays import Resident
 from cube_magic.runtime.devices.vulkan.queue import Queue
+from cube_magic.runtime.devices.vulkan.resident import Resident
 
 
 class Staged:
@@ -22,7 +22,7 @@ class Staged:
         self._queue = queue
         self._moved: dict[str, View] = {}
         """The arrays, with addresses that count from the start of their buffers."""
-        self._sent: list[tuple[Parcel, Any]] = []
+        self._sent: list[tuple[StagingBlock, Any]] = []
         may_pack = not shader.kernel.reads_strides
         held = {
             names: self._buffer({name: arguments.arrays[name] for name in names}, written, may_pack)
@@ -43,16 +43,16 @@ class Staged:
         if isinstance(resident := first.owner, Resident) and first.nbytes:
             self._moved |= {name: view.moved(-resident.address, None) for name, view in views.items()}
             return resident.buffer
-        parcel = Parcel(views, written, may_pack)
-        at = parcel.block.start % WIDEST_ACCESS
-        self._queue.require_room(at + parcel.block.nbytes, " with ".join(f"`{name}`" for name in views))
-        buffer = self._queue.zeros(at + parcel.block.nbytes)
-        self._queue.write(buffer, at, parcel.block.numpy())
-        self._moved |= parcel.views_in(replace(parcel.block, address=at))
-        self._sent.append((parcel, buffer))
+        staged = StagingBlock(views, written, may_pack)
+        at = staged.block.start % WIDEST_ACCESS
+        self._queue.require_room(at + staged.block.nbytes, " with ".join(f"`{name}`" for name in views))
+        buffer = self._queue.zeros(at + staged.block.nbytes)
+        self._queue.write(buffer, at, staged.block.numpy())
+        self._moved |= staged.views_in(replace(staged.block, address=at))
+        self._sent.append((staged, buffer))
         return buffer
 
     def copy_back(self) -> None:
-        for parcel, buffer in self._sent:
-            if parcel.written:
-                parcel.take_back(self._queue.read(buffer)[parcel.block.start % WIDEST_ACCESS :])
+        for staged, buffer in self._sent:
+            if staged.written:
+                staged.take_back(self._queue.read(buffer)[staged.block.start % WIDEST_ACCESS :])

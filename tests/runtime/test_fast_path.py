@@ -1,4 +1,4 @@
-"""Launches that repeat an earlier one by a route."""
+"""Launches that repeat an earlier one by a fast path."""
 
 import math
 import random
@@ -9,9 +9,10 @@ from numpy.lib.stride_tricks import as_strided
 
 from cube_magic import synchronize
 from cube_magic.backends.cuda import nvrtc
+from cube_magic.language.parameters import Comptime
 from cube_magic.runtime.compile import cubins
-from cube_magic.runtime.launch import launcher
-from cube_magic.runtime.launch.interception import Watch
+from cube_magic.runtime.launch import launcher, traits
+from cube_magic.runtime.launch.interception import Interceptor
 from tests.runtime.kernels import floats, kernels
 from tests.support import load
 
@@ -25,14 +26,14 @@ def no_machine_code(monkeypatch):
 
 
 @pytest.fixture
-def long_ways(monkeypatch):
-    """The launches that took no shortcut."""
+def slow_paths(monkeypatch):
+    """The launches that took no fast path."""
     taken, bind = [], launcher.bind
     monkeypatch.setattr(launcher, "bind", lambda *args, **kwargs: taken.append(1) or bind(*args, **kwargs))
     return taken
 
 
-def assert_as_the_long_way(fake, long_ways, kernel, calls):
+def assert_as_the_slow_path(fake, slow_paths, kernel, calls):
     """Compares each call with a kernel that learns nothing, before and after the others have been made."""
 
     def outcome(kernel, shape, args, kwargs):
@@ -45,30 +46,32 @@ def assert_as_the_long_way(fake, long_ways, kernel, calls):
         return [(handed(launch), launch.cube_count, launch.fields) for launch in fake.launches]
 
     def handed(launch):
-        return launch.function, kernel.latest.compiled, kernel.latest.cube_count
+        return launch.function, kernel._launcher.latest.variant, kernel._launcher.latest.cube_count
 
     naive = kernel.options(checked=True)
-    naive.launcher.shortcuts.add = lambda route: None
+    naive._launch = lambda shape, /, *args, **kwargs: naive._launcher._slow_path(
+        shape, args, kwargs, learn=False
+    )
     expected = [outcome(naive, *call) for call in calls]
     assert [outcome(kernel, *call) for call in calls] == expected
-    long_ways.clear()
+    slow_paths.clear()
     assert [outcome(kernel, *call) for call in reversed(calls)] == expected[::-1]
     refused = sum(isinstance(each, str) or not each for each in expected)
-    assert len(long_ways) <= refused + 2 < len(calls)
+    assert len(slow_paths) <= refused + 2 < len(calls)
 
 
-def test_a_repeated_launch_takes_a_route_with_its_own_addresses_and_numbers(fake, long_ways):
+def test_a_repeated_launch_takes_a_fast_path_with_its_own_addresses_and_numbers(fake, slow_paths):
     k, x = kernels(), fake.array(floats(4))
     outs = [fake.array(floats(4)) for _ in range(3)]
-    with Watch() as watch:
+    with Interceptor() as watch:
         for factor, out in zip((1.5, 2.5, -1.0), outs):
             k.scale[1, 4](x, factor=factor, out=out)
     synchronize()
-    assert [out.memory[1] for out in outs] == [3, 5, -2] and len(long_ways) == 1
+    assert [out.memory[1] for out in outs] == [3, 5, -2] and len(slow_paths) == 1
     assert watch.calls[k.scale].kwargs["out"] is outs[2]
 
 
-def test_a_route_is_never_taken_where_the_long_way_would_differ(fake, long_ways):
+def test_a_fast_path_is_never_taken_where_the_slow_path_would_differ(fake, slow_paths):
     source = """
         @cube
         def f(a, b, n: int = 0, small: u8 = 1, x: f32 = 1.0, half: bf16 = 1.0, C: comptime = 1):
@@ -92,11 +95,11 @@ def test_a_route_is_never_taken_where_the_long_way_would_differ(fake, long_ways)
         ((1, 1), (a,), {}),
     ]
 
-    assert_as_the_long_way(fake, long_ways, load(source).f, calls)
+    assert_as_the_slow_path(fake, slow_paths, load(source).f, calls)
 
 
 @pytest.mark.parametrize("annotation", ["Tensor", "Tensor[Vector[f32, 2]]", "Array[Vector[f32, 2]]"])
-def test_a_route_packs_what_the_long_way_would_for_any_extents(fake, long_ways, annotation):
+def test_a_fast_path_packs_what_the_slow_path_would_for_any_extents(fake, slow_paths, annotation):
     source = f"""
         @cube
         def f(a: {annotation}, b: Tensor[f32]):
@@ -117,10 +120,10 @@ def test_a_route_packs_what_the_long_way_would_for_any_extents(fake, long_ways, 
     calls += [((count, 1024), (huge(4), fake.array(floats(4))), {}) for count in counts]
     calls += [((1, 1024), (huge(length), huge(4)), {}) for length in (4, 2**28 - 2, 2**28, 2**28 + 2)]
     for start in range(0, len(calls), 45):
-        assert_as_the_long_way(fake, long_ways, load(source).f, calls[start : start + 45])
+        assert_as_the_slow_path(fake, slow_paths, load(source).f, calls[start : start + 45])
 
 
-def test_a_route_sees_new_globals_and_defaults(fake):
+def test_a_fast_path_sees_new_globals_and_defaults(fake):
     k, out, x = kernels(), fake.array(np.zeros(1, np.int32)), fake.array(floats(1))
     for k.globals["K"] in (1, 1, 2, 2):
         k.store_k[1, 1](out)
@@ -133,10 +136,28 @@ def test_a_route_sees_new_globals_and_defaults(fake):
     assert x.memory[0] == 10
 
 
-def test_one_route_serves_contiguous_arrays_of_every_length(fake, long_ways):
+def test_one_fast_path_serves_contiguous_arrays_of_every_length(fake, slow_paths):
     k = kernels()
     for length in range(1, 20):
         k.increment[length, 1](x := fake.array(floats(length)))
         synchronize()
         np.testing.assert_array_equal(x.memory, floats(length) + 1)
-    assert len(long_ways) == 1
+    assert len(slow_paths) == 1
+
+
+@pytest.mark.parametrize(
+    "trait",
+    [lambda a: a.shape[-1], lambda a: 8 if a.strides[0] % 64 else 9, lambda a: math.gcd(a.shape[0], 4)],
+    ids=["kept", "decided on", "as an int"],
+)
+def test_a_new_trait_is_one_row_and_the_fast_path_guards_it(fake, slow_paths, monkeypatch, trait):
+    def row(facts):
+        facts.params["N"] = Comptime("N", trait(facts.arrays["a"]))
+
+    monkeypatch.setattr(traits, "TRAITS", [*traits.TRAITS, row])
+    kernel = load("@cube\ndef f(a: Tensor[f32, 2], N: comptime = 0):\n    a[0, 0] = N").f
+    for shape in [(4, 64), (4, 64), (2, 63), (4, 64), (2, 63)]:
+        kernel[1, 1](a := fake.array(np.zeros(shape, np.float32)))
+        synchronize()
+        assert a.memory[0, 0] == trait(a)
+    assert len(slow_paths) == 2
