@@ -27,7 +27,7 @@ def over_limit_error(compiled: Compiled) -> CompileError | None:
     )
     where = f"At the peak, on {place(span)}" if allocation.reuse else "With reuse off"
     hint = [f"{where}, it holds:", *_bill(compiled), "To make it fit:"]
-    hint += (f"  - {cure}" for cure in _cures(compiled, needed - allowed))
+    hint += (f"  - {fix}" for fix in _fixes(compiled, needed - allowed))
     return CompileError(span, message, "\n".join(hint))
 
 
@@ -48,7 +48,7 @@ def _bill(compiled: Compiled) -> Iterator[str]:
     return (f"  {size:>{width},} B  {what}" for size, what in rows)
 
 
-def _cures(compiled: Compiled, excess: int) -> Iterator[str]:
+def _fixes(compiled: Compiled, excess: int) -> Iterator[str]:
     spec, needed = compiled.specialisation, compiled.allocation.layout.size
     if not spec.options.reuse and compiled.dependencies.hold():
         reusing = replace(spec, options=replace(spec.options, reuse=True))

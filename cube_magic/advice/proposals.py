@@ -16,7 +16,7 @@ from cube_magic.diagnostics import Span
 from cube_magic.ir import ops
 from cube_magic.ir.memory import Buffer
 from cube_magic.ir.nodes import Op, Value
-from cube_magic.ir.rewrite import regions_of
+from cube_magic.ir.rewrite import holders, regions_of
 from cube_magic.wording import place
 
 
@@ -32,19 +32,19 @@ class Change:
 
 def could_shrink(allocation: Allocation) -> bool:
     """Whether the layout might be smaller with a barrier and a `free()` wherever one could stand."""
-    return _Hopes(allocation).least_size() < allocation.layout.size
+    return _BestCase(allocation).least_size() < allocation.layout.size
 
 
 def propose(allocation: Allocation) -> list[Change]:
     """Takes a kernel that is not optimized, so that each op still stands where its statement does."""
-    hopes = _Hopes(allocation)
-    changes = [*hopes.barriers()]
+    best_case = _BestCase(allocation)
+    changes = [*best_case.barriers()]
     for buffer in allocation.buffers:
-        changes += hopes.shorter_lives(buffer)
+        changes += best_case.shorter_lifetimes(buffer)
     return list({change.edits: change for change in changes}.values())
 
 
-class _Hopes:
+class _BestCase:
     """Lifetimes as they would be if each stage that only writes a buffer replaced all that is read of it."""
 
     def __init__(self, allocation: Allocation) -> None:
@@ -52,7 +52,7 @@ class _Hopes:
         self.timeline = timeline = allocation.timeline
         kernel = allocation.kernel
         self.waits = Waits(timeline)
-        self.parent = {inner: op for op in kernel.walk() for region in op.regions for inner in region.ops}
+        self.parent = holders(kernel)
         self.following = dict(pair for region in regions_of(kernel) for pair in pairwise(region.ops))
 
         flow = timeline.uniformity.flow
@@ -110,7 +110,7 @@ class _Hopes:
 
     def _is_one_of_many_elements(self, write: Op) -> bool:
         (buffer,) = self.timeline.named(self.timeline.writes[write])
-        is_one = write.kind.is_access and self.timeline.uniformity.is_uniform(write.operands[1])
+        is_one = write.kind.is_access and self.timeline.uniformity.is_uniform(write.operand("offset"))
         return is_one and buffer.length > 1
 
     def _is_choice_of_stage(self, op: Op) -> bool:
@@ -123,11 +123,11 @@ class _Hopes:
     def barriers(self) -> Iterator[Change]:
         """One above each access that may meet one to a buffer that is done with."""
         timeline = self.timeline
-        walls = timeline.walls(self.allocation.barrier_sites)
-        recent = timeline.flow.spread(timeline.accesses, walls)
+        barriers = timeline.at_barriers(self.allocation.barrier_sites)
+        recent = timeline.flow.spread(timeline.accesses, barriers)
         for late, buffers in timeline.accesses.items():
             done = recent[late] & ~buffers & ~self.unavoidable.neighbours[buffers.bit_length() - 1]
-            early = self._nearest(late, done, buffers, walls) if done else None
+            early = self._nearest(late, done, buffers, barriers) if done else None
             if early is not None:
                 outside = (s for s in statements_round(late.span) if not s.holds(early.span))
                 if (statement := next(outside, None)) and not self._could_hang_above(statement):
@@ -149,19 +149,19 @@ class _Hopes:
         calls = (op.span.text for op in self.timeline.barriers if op.span.source.origin == near.source.origin)
         return next((call for call in calls if call.endswith(".sync_cube()")), "sync_cube()")
 
-    def _nearest(self, late: Op, done: int, own: int, walls: dict[Op, int]) -> Op | None:
+    def _nearest(self, late: Op, done: int, own: int, barriers: dict[Op, int]) -> Op | None:
         """The last access to a buffer of `done`, unless an access to `own` comes between."""
         accesses = self.timeline.accesses
 
         def stops(op: Op) -> bool:
-            return op in walls or bool(accesses.get(op, 0) & own)
+            return op in barriers or bool(accesses.get(op, 0) & own)
 
         earlier = self.timeline.flow.reachable(late, stops, backward=True)
         return next((op for op in earlier if accesses.get(op, 0) & done), None)
 
     # --- Lives
 
-    def shorter_lives(self, buffer: Buffer) -> list[Change]:
+    def shorter_lifetimes(self, buffer: Buffer) -> list[Change]:
         """A buffer has a name where it is declared, and perhaps in each caller that it is returned to."""
         for home in buffer.span.chain():
             declared = next(reversed(list(statements_in_frame(home))), None)
@@ -176,7 +176,7 @@ class _Hopes:
     def _frees(self, buffer: Buffer, name: str, home: Span) -> Iterator[Change]:
         """One after each last read of contents that are only kept in case a write is partial or a tile is late."""
         bit = self.timeline.bit[buffer]
-        tiled = self.timeline.lasting & bit
+        tiled = self.timeline.kept_until_freed & bit
         for read in (op for op in self.timeline.reads if self._surely_reads(op, bit)):
             for op in filter(self.timeline.uniformity.is_proved, self._ancestry(read)):
                 after = self.following[op]
@@ -267,5 +267,5 @@ def _move_into(loop: Statement, declared: Statement, name: str) -> Change | None
         f"move the declaration of `{name}` from {place(declared.span)} "
         f"to the top of the loop on line {loop.span.line}",
         (Edit(source, declared.span.line, removed=len(lines)), first.insert_above(*moved)),
-        f"no pass needs what an earlier one left in `{name}`",
+        f"no iteration needs what an earlier one left in `{name}`",
     )

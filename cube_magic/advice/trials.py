@@ -20,6 +20,8 @@ from cube_magic.wording import listed
 _BUDGET = 60_000
 """The ops that all trials together may compile. Counted so, advice is the same on every machine."""
 _FEWEST_TRIALS, _MOST_TRIALS = 4, 64
+_LEAST_SAVING = 128
+"""A GPU hands out shared memory in no smaller steps."""
 
 Changes = tuple[Change, ...]
 
@@ -58,7 +60,12 @@ def advise(compiled: Compiled, registers: int | None = None) -> tuple[Advice, ..
     trials = _Trials(compiled)
     found = {changes: trials.saving(changes) for changes in trials.search(proposed)}
     ranked = sorted(found, key=lambda changes: (-found[changes], len(changes)))
-    return tuple(_advice(compiled, changes, found[changes], registers) for changes in ranked)
+    advice = (_advice(compiled, changes, found[changes], registers) for changes in ranked)
+    return tuple(filter(_matters, advice))
+
+
+def _matters(advice: Advice) -> bool:
+    return advice.saves >= _LEAST_SAVING or advice.occupancy_after.cubes > advice.occupancy_before.cubes
 
 
 class _Trials:

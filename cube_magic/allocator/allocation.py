@@ -9,7 +9,7 @@ from itertools import combinations
 from cube_magic.allocator.conflicts import Conflicts, find_conflicts
 from cube_magic.allocator.free_barriers import choose_barriers
 from cube_magic.allocator.packing import Layout, end_to_end, heaviest_clique, pack
-from cube_magic.allocator.reasons import Reason, explain
+from cube_magic.allocator.reasons import FlowFacts, Reason, explain
 from cube_magic.allocator.verification import layout_faults, verify_layout
 from cube_magic.analysis.references import referents
 from cube_magic.analysis.timeline import Timeline, shared_accesses
@@ -83,7 +83,7 @@ class Allocation:
 
     def reason(self, one: Buffer, other: Buffer) -> Reason:
         """Why two buffers may share bytes, or may not."""
-        return explain(self.timeline, self.barrier_sites, one, other)
+        return explain(self._facts, one, other)
 
     @cached_property
     def peak(self) -> Peak:
@@ -92,7 +92,7 @@ class Allocation:
         buffers = tuple(buffer for buffer in self.buffers if buffer.name in names)
         timeline = self.timeline
         clique = sum(timeline.bit[buffer] for buffer in buffers)
-        recent = timeline.flow.spread(timeline.touches, timeline.walls(self.barrier_sites))
+        recent = timeline.flow.spread(timeline.touches, timeline.at_barriers(self.barrier_sites))
         first: dict[int, Op] = {}
         for op in timeline.accesses:
             first.setdefault((self._alive[op] | recent[op]) & clique, op)
@@ -100,16 +100,21 @@ class Allocation:
         return Peak(buffers, sum(buffer.size for buffer in buffers), first.get(most))
 
     @cached_property
+    def _facts(self) -> FlowFacts:
+        return FlowFacts(self.timeline, self.barrier_sites)
+
+    @cached_property
     def _alive(self) -> dict[Op, int]:
         return self.timeline.alive(self.timeline.uniformity.flow)
 
     @cached_property
     def _held(self) -> dict[Op, int]:
-        flow, walls = self.timeline.uniformity.flow, self.timeline.walls(self.barrier_sites)
-        earlier = flow.spread(self.timeline.touches, walls)
-        later = flow.spread(self.timeline.touches, walls, backward=True)
+        flow, barriers = self.timeline.uniformity.flow, self.timeline.at_barriers(self.barrier_sites)
+        earlier = flow.spread(self.timeline.touches, barriers)
+        later = flow.spread(self.timeline.touches, barriers, backward=True)
         return {
-            op: alive if op in walls else alive | earlier[op] | later[op] for op, alive in self._alive.items()
+            op: alive if op in barriers else alive | earlier[op] | later[op]
+            for op, alive in self._alive.items()
         }
 
 

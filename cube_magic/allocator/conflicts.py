@@ -48,5 +48,5 @@ def _alive_together(timeline: Timeline) -> list[tuple[int, int]]:
 
 
 def _at_the_same_time(timeline: Timeline, added_barriers: Iterable[Op]) -> list[tuple[int, int]]:
-    recent = timeline.flow.spread(timeline.touches, timeline.walls(added_barriers))
+    recent = timeline.flow.spread(timeline.touches, timeline.at_barriers(added_barriers))
     return [(buffers, recent[op]) for op, buffers in timeline.touches.items()]

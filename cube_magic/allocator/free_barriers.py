@@ -55,15 +55,15 @@ def _safe_sites(timeline: Timeline) -> list[Op]:
     if not sites:
         return []
     waits = Waits(timeline)
-    unproved = timeline.flow.spread(dict.fromkeys(timeline.unproved_barriers, 1), timeline.walls())
+    unproved = timeline.flow.spread(dict.fromkeys(timeline.unproved_barriers, 1), timeline.at_barriers())
     return [site for site in sites if not unproved[site] and not waits.crosses(site)]
 
 
 def _sides(timeline: Timeline, sites: list[Op], *, backward: bool) -> list[_Side]:
-    walls = timeline.walls(sites)
+    barriers = timeline.at_barriers(sites)
     numbered = {site: 1 << number for number, site in enumerate(sites)}
-    buffers = timeline.flow.spread(timeline.touches, walls, backward=backward)
-    neighbours = timeline.flow.spread(numbered, walls, backward=backward)
+    buffers = timeline.flow.spread(timeline.touches, barriers, backward=backward)
+    neighbours = timeline.flow.spread(numbered, barriers, backward=backward)
     return [_Side(buffers[site], neighbours[site]) for site in sites]
 
 

@@ -21,7 +21,7 @@ _OUTLASTING = {
     ops.COPY_ASYNC: ("A copy into", "no `copy_wait` surely completes it"),
     ops.TILE_STORE: ("A copy from", "no `copy_wait` surely completes it"),
     ops.TILE_LOAD: ("A copy into", "only a `free()` says that it has been waited for"),
-    ops.WGMMA: ("A product of", "no `wgmma_wait` surely completes it"),
+    ops.WGMMA: ("A `wgmma` on", "no `wgmma_wait` surely completes it"),
     ops.BARRIER_INIT: ("A phase of", "barrier objects live until the kernel ends"),
 }
 
@@ -47,12 +47,33 @@ class Reason:
         return self.message
 
 
-def explain(timeline: Timeline, added_barriers: Collection[Op], one: Buffer, other: Buffer) -> Reason:
+class FlowFacts:
+    """Holds the data-flow results that the reasons for all pairs share."""
+
+    def __init__(self, timeline: Timeline, added: Collection[Op]) -> None:
+        self.timeline, self.added = timeline, added
+        self.barriers = barriers = timeline.at_barriers(added)
+        self.alive = timeline.alive(timeline.flow)
+        self.earlier = timeline.flow.spread(timeline.accesses, {})
+        self.recent = timeline.flow.spread(timeline.accesses, barriers)
+        self.near = [timeline.flow.spread(timeline.touches, barriers, backward=way) for way in (False, True)]
+        self.unit_flow = unit_flow(timeline.uniformity.kernel).only(set(timeline.flow.walk()))
+        self.order = {op: number for number, op in enumerate(timeline.accesses)}
+
+
+def explain(facts: FlowFacts, one: Buffer, other: Buffer) -> Reason:
     if one is other:
         raise ValueError(f"a reason is about two buffers, and both of these are `{one.name}`")
-    first, second = sorted((one, other), key=timeline.bit.__getitem__)
-    orders = _Pair(timeline, added_barriers, first, second), _Pair(timeline, added_barriers, second, first)
-    for rule in _Pair.unused, _Pair.chosen, _Pair.alive, _Pair.at_the_same_time, _Pair.copying, _Pair.parted:
+    first, second = sorted((one, other), key=facts.timeline.bit.__getitem__)
+    orders = _Pair(facts, first, second), _Pair(facts, second, first)
+    for rule in (
+        _Pair.unused,
+        _Pair.chosen,
+        _Pair.alive,
+        _Pair.at_the_same_time,
+        _Pair.copying,
+        _Pair.separated,
+    ):
         for pair in orders:
             if reason := rule(pair):
                 return reason
@@ -67,10 +88,13 @@ def explain(timeline: Timeline, added_barriers: Collection[Op], one: Buffer, oth
 class _Pair:
     """Looks for reasons in which `early` is accessed before `late`."""
 
-    def __init__(self, timeline: Timeline, added: Collection[Op], early: Buffer, late: Buffer) -> None:
-        self.timeline, self.flow = timeline, timeline.flow
-        self.added = added
-        self.walls = timeline.walls(added)
+    def __init__(self, facts: FlowFacts, early: Buffer, late: Buffer) -> None:
+        self.facts, self.timeline, self.flow, self.barriers = (
+            facts,
+            facts.timeline,
+            facts.timeline.flow,
+            facts.barriers,
+        )
         self.early, self.late = early, late
 
     def accesses_to(self, buffer: Buffer) -> Iterator[Op]:
@@ -90,7 +114,7 @@ class _Pair:
 
     def alive(self) -> Reason | None:
         timeline = self.timeline
-        op = self._first_late(timeline.alive(self.flow))
+        op = self._first_late(self.facts.alive)
         if op is None:
             return None
 
@@ -104,29 +128,28 @@ class _Pair:
             return None
         message = (
             f"`{self.early.name}` is alive where {self._told(op, self.late)}: it is {self._verb(begun)} on "
-            f"{place(begun.span)}{self._pass(begun, op, 'an earlier')} and read on {place(read.span)}"
-            f"{self._pass(op, read, 'a later')}."
+            f"{place(begun.span)}{self._iteration(begun, op, 'an earlier')} and read on {place(read.span)}"
+            f"{self._iteration(op, read, 'a later')}."
         )
         return Reason("alive", message, (begun, op, read))
 
     def at_the_same_time(self) -> Reason | None:
         timeline = self.timeline
-        late = self._first_late(self.flow.spread(timeline.accesses, self.walls))
+        late = self._first_late(self.facts.recent)
         if late is None:
             return None
-        before = list(self.flow.reachable(late, self.walls.__contains__, backward=True))
+        before = list(self.flow.reachable(late, self.barriers.__contains__, backward=True))
         early = self._find(before, timeline.accesses)
         assert early
         both = f"{self._told(early, self.early)} and {self._told(late, self.late)}"
-        alone = unit_flow(timeline.uniformity.kernel)
-        if late not in (between := set(alone.reachable(early, self.walls.__contains__))):
+        if late not in (between := set(self.facts.unit_flow.reachable(early, self.barriers.__contains__))):
             branch = timeline.uniformity.parted_by(early) or timeline.uniformity.parted_by(late)
             if branch:
                 message = (
                     f"{both}. Units take both sides of the branch on {place(branch.span)} at the same time."
                 )
                 return Reason("divergent", message, (branch, early, late))
-        both += self._pass(early, late, "the next")
+        both += self._iteration(early, late, "the next")
         for barrier in timeline.unproved_barriers:
             if barrier in between and barrier in before:
                 message = f"{both}. Not every unit is proved to reach the barrier on {place(barrier.span)}."
@@ -139,8 +162,7 @@ class _Pair:
     def copying(self) -> Reason | None:
         timeline = self.timeline
         outlasted = [op for op in timeline.in_flight if self._has(timeline.in_flight, op, self.early)]
-        near = [self.flow.spread(timeline.touches, self.walls, backward=way) for way in (False, True)]
-        for sets in (*near, timeline.alive(self.flow)):
+        for sets in (*self.facts.near, self.facts.alive):
             for op in (op for op in outlasted if self._has(sets, op, self.late)):
                 copy = next(c for c in self.accesses_to(self.early) if c.kind in _OUTLASTING)
                 what, why = _OUTLASTING[copy.kind]
@@ -151,8 +173,8 @@ class _Pair:
                 return Reason("copy", message, (copy, op))
         return None
 
-    def parted(self) -> Reason | None:
-        late = self._first_late(self.flow.spread(self.timeline.accesses, {}))
+    def separated(self) -> Reason | None:
+        late = self._first_late(self.facts.earlier)
         if late is None:
             return None
         early = self._find(
@@ -160,14 +182,14 @@ class _Pair:
         )
         assert early
         leading = set(self.flow.reachable(late, lambda op: op is early, backward=True))
-        walls = [op for op in self.flow.reachable(early, self.walls.__contains__) if op in self.walls]
-        barriers = [op for op in walls if op in leading]
+        ahead = self.flow.reachable(early, self.barriers.__contains__)
+        barriers = [op for op in ahead if op in self.barriers and op in leading]
         named = listed((self._barrier(op) for op in barriers), "or")
         message = f"{self._told(early, self.early)}, and {named} comes before {self._told(late, self.late)}."
         return Reason("barrier", message, (early, *barriers, late))
 
     def _barrier(self, op: Op) -> str:
-        origin = "added at the `free()` " if op in self.added else "added " if op.attr else ""
+        origin = "added at the `free()` " if op in self.facts.added else "added " if op.attr else ""
         return f"the barrier {origin}on {place(op.span)}"
 
     def _has(self, sets: dict[Op, int], op: Op, buffer: Buffer) -> bool:
@@ -186,7 +208,6 @@ class _Pair:
     def _told(self, op: Op, buffer: Buffer) -> str:
         return f"`{buffer.name}` is {self._verb(op)} on {place(op.span)}"
 
-    def _pass(self, first: Op, then: Op, which: str) -> str:
-        """Says so if the way from one access to another leads round a loop."""
-        order = list(self.timeline.accesses)
-        return f" in {which} pass" if order.index(then) <= order.index(first) else ""
+    def _iteration(self, first: Op, then: Op, which: str) -> str:
+        """Says so if the way from one access to another leads around a loop."""
+        return f" in {which} iteration" if self.facts.order[then] <= self.facts.order[first] else ""

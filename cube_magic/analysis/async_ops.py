@@ -61,9 +61,9 @@ def unfinished(flow: Flow, started: Mapping[Op, int], commit: OpDef, wait: OpDef
 
 
 def _until_freed(flow: Flow, started: Mapping[Op, int]) -> dict[Op, int]:
-    """Which phase of a barrier completes a copy is only known at run time, so `free()` is the user's word."""
+    """Which phase of a barrier completes a copy is only known at run time, so we trust `free()`."""
     if not started:
         return {}
-    bits = {op.operands[0]: buffers for op, buffers in started.items() if op.kind is ops.TILE_LOAD}
-    frees = {op: bits.get(op.operands[0], 0) for op in flow.walk() if op.kind is ops.FREE}
+    bits = {op.operand("box"): buffers for op, buffers in started.items() if op.kind is ops.TILE_LOAD}
+    frees = {op: bits.get(op.operand("buffer"), 0) for op in flow.walk() if op.kind is ops.FREE}
     return {op: buffers & ~frees.get(op, 0) for op, buffers in flow.spread(started, frees).items()}

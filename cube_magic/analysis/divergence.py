@@ -14,6 +14,7 @@ from cube_magic.analysis.references import Referent, Referents
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import Access, Constant, Kernel, Op, Region, Value
 from cube_magic.ir.ops import OpDef
+from cube_magic.ir.rewrite import exits_from
 from cube_magic.ir.rows import Result, Use
 from cube_magic.ir.types import Space
 
@@ -272,8 +273,5 @@ def _only_leaves(arm: Region) -> bool:
     """Every path through the arm returns, and waits for no other unit on the way."""
     if arm.terminator.kind is not ops.RETURN:
         return False
-    inside = set(arm.walk())
-    return not any(
-        op.kind in (ops.BARRIER, ops.FREE) or (op.kind in (ops.BREAK, ops.CONTINUE) and op.attr not in inside)
-        for op in inside
-    )
+    waits = any(op.kind.among is ops.Among.CUBE or op.kind is ops.FREE for op in arm.walk())
+    return not waits and all(jump.kind is ops.RETURN for jump in exits_from(arm))

@@ -1,12 +1,20 @@
-"""What matters to shared memory: accesses, ends of lives and barriers, on the paths of the whole cube.
+"""The model of shared memory that the allocator, the lints and the added barriers all work from.
 
-A set of buffers is an `int` with one bit for each, in the order of their declarations.
+It keeps three kinds of op, on the paths of the whole cube:
+
+- An *access* reads or writes some buffers. An asynchronous one goes on doing so until its wait.
+- A declaration or a `free()` *ends* a buffer's lifetime: no contents outlast it.
+- A *proved barrier* is one that every unit reaches. It finishes every access before it, so two accesses can run at
+  the same time only if a path with no such barrier joins them.
+
+Each table maps ops to sets of buffers. A set is an `int` with one bit for each, in the order of their declarations.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import reduce
+from itertools import compress
 from operator import or_
 
 from cube_magic.analysis.async_ops import in_flight
@@ -31,40 +39,35 @@ class Timeline:
         self.reads: dict[Op, int] = {}
         self.writes: dict[Op, int] = {}
         self.ends: dict[Op, int] = {}
-        """The declarations and the `free`s: no contents outlast them."""
         self.barriers: list[Op] = []
         """Those that are proved."""
         self.unproved_barriers: list[Op] = []
         for op in self.uniformity.flow.walk():
             self._note(op)
-        lasting = (buffers for op, buffers in self.writes.items() if op.kind.hopper)
-        self.lasting = reduce(or_, lasting, 0)
-        """Barrier objects, and buffers that tiles are copied to. They do not die at a last read."""
+        self.kept_until_freed = reduce(or_, (bits for op, bits in self.writes.items() if op.kind.hopper), 0)
+        """Barrier objects, and the targets of bulk copies. Only the run can tell when they are last written."""
         self.running = in_flight(self.uniformity.flow, self.accesses)
-        """The ops that asynchronous copies may outlast."""
+        """At each op, the buffers that an asynchronous access may still be touching."""
         self.in_flight = {op: self.running[op] for op in (*self.barriers, *self.ends) if op in self.running}
-        """Of those, the barriers and the ends of lives."""
+        """The same, at the barriers and the ends alone."""
         self.touches = self.accesses | self.in_flight
-        """A copy accesses its buffer anew wherever its last access would be forgotten."""
+        """The accesses, with a running one repeated at each barrier or end that would otherwise finish it."""
         self.flow = self.uniformity.flow.only(
             {*self.accesses, *self.ends, *self.barriers, *self.unproved_barriers}
         )
 
     def _note(self, op: Op) -> None:
         for access in shared_accesses(op):
-            for table, applies in (
-                (self.accesses, True),
-                (self.reads, access.reads),
-                (self.writes, access.writes),
+            for table in compress(
+                (self.accesses, self.reads, self.writes), (True, access.reads, access.writes)
             ):
-                if applies:
-                    table[op] = table.get(op, 0) | self.candidates(access.reference)
+                table[op] = table.get(op, 0) | self.candidates(access.reference)
         if op.kind is ops.SHARED:
             self.ends[op] = self.bit[op.attr]
         elif op.kind is ops.BARRIER:
             (self.barriers if self.uniformity.is_proved(op) else self.unproved_barriers).append(op)
         elif op.kind is ops.FREE and self.uniformity.is_proved(op):
-            freed = self.candidates(op.operands[0])
+            freed = self.candidates(op.operand("buffer"))
             if freed.bit_count() == 1:
                 self.ends[op] = freed
 
@@ -74,8 +77,8 @@ class Timeline:
     def named(self, buffers: int) -> tuple[Buffer, ...]:
         return tuple(self.buffers[number] for number in members(buffers))
 
-    def walls(self, added: Iterable[Op] = ()) -> dict[Op, int]:
-        """The ops that no access crosses in time, as a `kill` for `Flow.spread`."""
+    def at_barriers(self, added: Iterable[Op] = ()) -> dict[Op, int]:
+        """The proved barriers and the `added` ones, as a `kill` that stops every set in `Flow.spread`."""
         return dict.fromkeys([*self.barriers, *added], EVERYTHING)
 
     def alive(self, flow: Flow) -> dict[Op, int]:
@@ -83,6 +86,7 @@ class Timeline:
         begun = flow.spread(self.touches, self.ends)
         needed = flow.spread(self.reads, self.ends, backward=True)
         return {
-            op: begun[op] & (needed[op] | self.lasting) & ~self.ends.get(op, 0) | self.touches.get(op, 0)
+            op: begun[op] & (needed[op] | self.kept_until_freed) & ~self.ends.get(op, 0)
+            | self.touches.get(op, 0)
             for op in flow.walk()
         }

@@ -124,10 +124,10 @@ class Uniformity:
         for write in self._writes[Space.SHARED]:
             writes[write.op] = writes.get(write.op, 0) | buffers(write)
         # A barrier that the compiler added is no promise: it may be gone when reuse is off.
-        barriers = [op for op in self.flow.walk() if op.kind is ops.BARRIER and not op.attr]
-        walls = dict.fromkeys(filter(self.is_proved, barriers), EVERYTHING)
-        writes |= {op: bits for op, bits in in_flight(self.flow, writes).items() if op in walls}
-        earlier, later = self.flow.spread(writes, walls), self.flow.spread(writes, walls, backward=True)
+        written = [op for op in self.flow.walk() if op.kind is ops.BARRIER and not op.attr]
+        barriers = dict.fromkeys(filter(self.is_proved, written), EVERYTHING)
+        writes |= {op: bits for op, bits in in_flight(self.flow, writes).items() if op in barriers}
+        earlier, later = self.flow.spread(writes, barriers), self.flow.spread(writes, barriers, backward=True)
         racing = [
             load.op for load in trusted if buffers(load) & (earlier.get(load.op, 0) | later.get(load.op, 0))
         ]

@@ -31,13 +31,15 @@ class Waits:
 
     @cached_property
     def _crossed(self) -> set[Op]:
-        flow, walls = self._uniformity.flow, self._timeline.walls()
+        flow, barriers = self._uniformity.flow, self._timeline.at_barriers()
         waits = {op: self._channel(op) for op in flow.walk() if _may_wait(op) and self._can_lag(op)}
         if not waits:
             return set()
         signals = {op: self._channel(op) for op in flow.walk() if _may_signal(op)}
-        above, below = flow.spread(waits, walls), flow.spread(signals, walls, backward=True)
-        return {op for op in flow.walk() if op not in walls and above[op] & (below[op] | signals.get(op, 0))}
+        above, below = flow.spread(waits, barriers), flow.spread(signals, barriers, backward=True)
+        return {
+            op for op in flow.walk() if op not in barriers and above[op] & (below[op] | signals.get(op, 0))
+        }
 
     def _channel(self, op: Op) -> int:
         if op.kind in ops.NAMED_OPS:

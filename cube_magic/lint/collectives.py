@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from cube_magic.analysis.divergence import Divergence
@@ -16,12 +16,14 @@ from cube_magic.ir.ops import Among, OpDef
 
 @dataclass(frozen=True)
 class Collective:
+    """The ops that need the same units."""
+
     among: Among
     name: str
     divergence: Callable[[Uniformity], Divergence]
     is_whole: bool
     """It also needs the units that have returned."""
-    cure: str
+    hint: str
 
     def must_run(self, kind: OpDef) -> bool:
         """A plane op takes whichever units are there, unless it is a barrier."""
@@ -37,7 +39,7 @@ _NAMES = {
     **dict.fromkeys(ops.MATRIX_OPS, "matrix operation"),
     **dict.fromkeys(ops.NAMED_OPS, "`sync_named`"),
 }
-_MOVE_IT = "Move it to where they all pass, or let the other units `return` before it."
+_MOVE_IT = "Move it to where they all reach it, or let the other units `return` before it."
 
 CUBE = Collective(Among.CUBE, "a cube", lambda uniformity: uniformity.cube, False, _MOVE_IT)
 PLANE = Collective(Among.PLANE, "a plane", lambda uniformity: uniformity.planes, False, _MOVE_IT)
@@ -57,23 +59,28 @@ GROUP = Collective(
 )
 COLLECTIVES = CUBE, PLANE, WHOLE_PLANE, GROUP
 
+Unproved = Mapping[Collective, Mapping[Op, Op]]
+"""What `unproved` gives for each."""
 
-def unproved(uniformity: Uniformity, team: Collective) -> dict[Op, Op]:
-    """Each op that only part of a team may reach, with the branch that may keep the rest away."""
+
+def unproved(uniformity: Uniformity, collective: Collective) -> dict[Op, Op]:
+    """Each op that only some of its units may reach, with the branch that may keep the rest away."""
     flow = uniformity.flow
-    together = [op for op in flow.walk() if team.must_run(op.kind)]
+    together = [op for op in flow.walk() if collective.must_run(op.kind)]
     if not together:
         return {}
-    divergence = team.divergence(uniformity)
+    divergence = collective.divergence(uniformity)
     positions = divergence.positions
-    exits = [op for op in flow.walk() if team.is_whole and op.kind is ops.RETURN and divergence.away[op]]
+    exits = [
+        op for op in flow.walk() if collective.is_whole and op.kind is ops.RETURN and divergence.away[op]
+    ]
     passed = flow.spread({op: 1 << number for number, op in enumerate(exits)}, {}) if exits else {}
 
     def culprits(op: Op) -> Iterator[Op]:
         for parted in (op, *(exits[number] for number in reversed(members(passed.get(op, 0))))):
             for place, branch in divergence.away[parted].items():
                 groups = positions.groups_at(op) & positions.groups_at(parted)
-                # `away` names only the first branch that jumps to a place, so a jump may split any team.
+                # `away` names only the first branch that jumps to a place, so a jump may split any group.
                 if groups and (place is not branch or groups & _groups_split_by(branch, positions)):
                     yield branch
 

@@ -1,4 +1,4 @@
-"""Proves, from positions alone, that a unit misses an op which another unit of its team reaches.
+"""Refuses a collective op where positions alone prove that one unit reaches it and another does not.
 
 It follows one way through the kernel, with two masks: the units that surely get to an op, and those that may.
 A loop with a run-time count is taken to make a pass, and the cube not to return as a whole. Nothing is sure
@@ -13,13 +13,38 @@ import numpy as np
 
 from cube_magic.analysis.positions import Numbers
 from cube_magic.analysis.uniformity import Uniformity
+from cube_magic.diagnostics import CompileError
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import Op, Region
 from cube_magic.ir.rewrite import exits_from
-from cube_magic.lint.collectives import Collective
+from cube_magic.lint.collectives import Collective, Unproved
+from cube_magic.lint.divergence_causes import why_divergent
 
 
-class Absences:
+def refuse_sure_divergence(uniformity: Uniformity, doubts: Unproved) -> None:
+    absences = _Absences(uniformity)
+    for collective, branches in doubts.items():
+        for op, branch in branches.items():
+            if units := absences.at(op, collective):
+                message = f"{collective.demand(op)}, but unit {units[0]} does so without unit {units[1]}"
+                raise CompileError(
+                    op.span, f"{message}: {why_divergent(uniformity, branch)}", collective.hint
+                )
+
+
+def refuse_unproved(uniformity: Uniformity, doubts: Unproved) -> None:
+    """For a kernel with `sync_named`: units that fail a check return, and it would wait for them for ever."""
+    for collective, branches in doubts.items():
+        for op, branch in branches.items():
+            raise CompileError(
+                op.span,
+                f"{collective.demand(op)}, and in a kernel with `sync_named` that must be proved, but "
+                f"{why_divergent(uniformity, branch)}",
+                f"{collective.hint} If the condition is the same in every unit, say so with `uniform(...)`.",
+            )
+
+
+class _Absences:
     def __init__(self, uniformity: Uniformity) -> None:
         self._uniformity = uniformity
         self._positions = uniformity.cube.positions
@@ -28,11 +53,11 @@ class Absences:
         self._follow(uniformity.kernel.body, ~self._nobody, ~self._nobody)
         self._may_return = self._taking(op for op in uniformity.kernel.walk() if op.kind is ops.RETURN)
 
-    def at(self, op: Op, team: Collective) -> tuple[int, int] | None:
-        """A unit that comes to `op`, and one of its team that does not."""
+    def at(self, op: Op, collective: Collective) -> tuple[int, int] | None:
+        """A unit that comes to `op`, and one that it needs there and that does not."""
         sure, possible = self._masks[op]
-        absent = ~possible if team.is_whole else ~possible & ~self._may_return
-        leaders = team.divergence(self._uniformity).positions.leaders
+        absent = ~possible if collective.is_whole else ~possible & ~self._may_return
+        leaders = collective.divergence(self._uniformity).positions.leaders
         for unit in np.flatnonzero(absent & np.isin(leaders, leaders[sure]))[:1]:
             return int((sure & (leaders == leaders[unit])).argmax()), int(unit)
         return None

@@ -15,7 +15,7 @@ from cube_magic.ir.nodes import Kernel, Op, Value
 from cube_magic.wording import place
 
 _ONLY_ONCE = {
-    ops.BARRIER_INIT: "barrier objects are declared once, where every unit passes, and outside any loop",
+    ops.BARRIER_INIT: "barrier objects are declared once, in code that every unit reaches, and outside any loop",
     ops.SET_REGISTERS: "a unit sets its registers only once, at the start of its role",
 }
 
@@ -60,8 +60,8 @@ def _refuse_replaced_fragments(loop: Op, running: list[Op]) -> None:
             raise CompileError(
                 product.span,
                 f"this `wgmma` may still be reading its fragment `a` when the loop on {place(loop.span)} "
-                "goes round and replaces it",
-                "Wait for it before the pass ends, or keep `a` in a shared tile.",
+                "replaces it in its next iteration",
+                "Wait for it before the iteration ends, or keep `a` in shared memory.",
             )
 
 

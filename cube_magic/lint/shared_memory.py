@@ -24,7 +24,7 @@ def refuse_bad_frees(timeline: Timeline) -> None:
 
 
 def _bad_free(timeline: Timeline, free: Op) -> CompileError:
-    buffers = timeline.named(timeline.candidates(free.operands[0]))
+    buffers = timeline.named(timeline.candidates(free.operand("buffer")))
     if not buffers:
         return CompileError(free.span, "only shared memory can be freed", "Remove this `free()`.")
     if len(buffers) > 1:
@@ -35,7 +35,7 @@ def _bad_free(timeline: Timeline, free: Op) -> CompileError:
     branch = timeline.uniformity.parted_by(free)
     assert branch is not None
     message = f"every unit must reach `free()`, but {why_divergent(timeline.uniformity, branch)}"
-    hint = "Move the `free()` to where all units pass. If it is the same in every unit, say so with `uniform(...)`."
+    hint = "Move the `free()` to where all units reach it. If it is the same in every unit, say so with `uniform(...)`."
     return CompileError(free.span, message, hint)
 
 
@@ -52,7 +52,10 @@ def refuse_unwritten_reads(timeline: Timeline) -> None:
         return
     flow = timeline.uniformity.flow_with_else_first()
     written = flow.spread(timeline.writes, timeline.ends)
-    waits, below = Waits(timeline), timeline.flow.spread(timeline.writes, timeline.walls(), backward=True)
+    waits, below = (
+        Waits(timeline),
+        timeline.flow.spread(timeline.writes, timeline.at_barriers(), backward=True),
+    )
     used = {operand for op in flow.walk() for operand in op.operands}
     for read, buffers in unwritten:
         has_waited = waits.crosses(read) and not read.kind.atomic
@@ -70,7 +73,7 @@ def _unwritten(timeline: Timeline, read: Op, buffers: int) -> CompileError:
         if op.kind is ops.FREE and timeline.ends[op] & buffers:
             message = f"{names} is read after its `free()` on {place(op.span)}, and no write comes between"
             return CompileError(read.span, message, "Move the `free()` below the last read.")
-    message = f"{names} is read here, but no write can reach this read: shared memory starts uninitialised"
+    message = f"{names} is read here, but no write can reach this read: shared memory starts uninitialized"
     return CompileError(
         read.span, message, "Write it first, and call `sync_cube()` before other units read it."
     )

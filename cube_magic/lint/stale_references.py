@@ -1,6 +1,6 @@
-"""Refuses a reference that is used after its declaration was passed again.
+"""Refuses a reference that is used after its declaration has run again.
 
-Each pass gets a new buffer, shared or local, in the same bytes. A variable that still held the last one would
+Each iteration gets a new buffer, shared or local, in the same bytes. A variable that still held the last one would
 silently see the new one.
 """
 
@@ -31,8 +31,8 @@ def refuse_stale_references(kernel: Kernel) -> None:
     for declaration, reference in _held_at_declarations(uniformity, accesses, passed, list(uses)):
         if declaration.attr in uniformity.referents[reference]:
             message = (
-                f"this may use `{declaration.attr.name}` from an earlier pass, after its declaration on "
-                f"{place(declaration.span)} was passed again: each pass gets a new buffer in the same bytes"
+                f"this may use `{declaration.attr.name}` from an earlier iteration, after its declaration on "
+                f"{place(declaration.span)} has run again: each iteration gets a new buffer in the same bytes"
             )
             hint = "Loop over `unroll(...)`, or declare two buffers above the loop and swap them."
             raise CompileError(uses[reference].span, message, hint)

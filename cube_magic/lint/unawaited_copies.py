@@ -10,7 +10,7 @@ from cube_magic.ir.nodes import Kernel, Op
 from cube_magic.ir.types import Space
 from cube_magic.wording import place
 
-_CURES = {
+_HINTS = {
     ops.COPY_ASYNC: "Call `copy_wait()` first. A wait that leaves groups pending needs `copy_commit()` too.",
     ops.TILE_LOAD: "Wait at the copy's barrier object first: barrier.wait(phase).",
 }
@@ -35,4 +35,4 @@ def refuse_unawaited_copies(kernel: Kernel) -> None:
                 message = (
                     f"this reads what the copy on {place(copy.span)} brings, and nothing waits for that copy"
                 )
-                raise CompileError(read.span, message, _CURES[copy.kind])
+                raise CompileError(read.span, message, _HINTS[copy.kind])

@@ -17,6 +17,12 @@ Location = Hashable
 """A buffer, a group of arguments that may overlap, or a whole space."""
 
 
+def is_plain_load(op: Op) -> bool:
+    """It only reads, and needs no other unit."""
+    kind = op.kind
+    return kind.is_access and not (kind.is_observable or kind.convergent)
+
+
 class Aliasing:
     def __init__(self, kernel: Kernel) -> None:
         self._places = {value: tuple(map(storage_of, found)) for value, found in referents(kernel).items()}
@@ -25,9 +31,9 @@ class Aliasing:
         return self._places.get(reference, ())
 
     def watched_by(self, load: Op) -> tuple[Location, ...]:
-        """A `load` gives the same again as long as none of these is disturbed."""
-        reference = load.operands[0]
-        return reference.type, *self.places(reference)
+        """A plain load gives the same again as long as none of these is disturbed."""
+        reference = load.operand("reference")
+        return (reference.type, *self.places(reference)) if load.kind.effects else ()
 
     def disturbed_by(self, op: Op) -> tuple[Location, ...]:
         """For an op that changes memory."""

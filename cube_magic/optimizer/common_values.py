@@ -7,10 +7,7 @@ from collections.abc import Hashable
 from cube_magic.ir import ops
 from cube_magic.ir.nodes import Kernel, Op, Region
 from cube_magic.ir.rewrite import Replacements
-from cube_magic.optimizer.aliasing import Aliasing, Location
-
-_ALSO_REUSABLE = frozenset({ops.LOAD, ops.CHECK})
-"""A check of a condition that has been checked has nothing more to report."""
+from cube_magic.optimizer.aliasing import Aliasing, Location, is_plain_load
 
 
 def reuse_common_values(kernel: Kernel) -> None:
@@ -42,7 +39,8 @@ class _Numbering:
         kept, keys = [], []
         for op in region.ops:
             self.replacements.apply(op)
-            if op.kind.is_pure or op.kind in _ALSO_REUSABLE:
+            # A check of a condition that has been checked has nothing more to report.
+            if op.kind.is_pure or op.kind is ops.CHECK or is_plain_load(op):
                 key = _key(op)
                 earlier = self.available.setdefault(key, op)
                 if earlier is not op:
@@ -51,7 +49,7 @@ class _Numbering:
                         continue
                     self.available[key] = op
                 keys.append(key)
-                if op.kind is ops.LOAD:
+                if op.kind.reads:
                     self.loaded_at[op] = self.clock
             elif op.kind.changes_memory:
                 self.disturb(*self.aliasing.disturbed_by(op))
@@ -69,7 +67,7 @@ class _Numbering:
         self.disturbed_at |= dict.fromkeys(places, self.clock)
 
     def is_fresh(self, op: Op) -> bool:
-        if op.kind is not ops.LOAD:
+        if not op.kind.reads:
             return True
         return all(
             self.disturbed_at.get(place, 0) <= self.loaded_at[op] for place in self.aliasing.watched_by(op)

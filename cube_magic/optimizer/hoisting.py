@@ -11,7 +11,7 @@ from cube_magic.ir import ops
 from cube_magic.ir.builder import Builder
 from cube_magic.ir.nodes import TRUE, Constant, Kernel, Op, Region, Value
 from cube_magic.ir.rewrite import constant_passes, is_total, regions_of
-from cube_magic.optimizer.aliasing import Aliasing, Location
+from cube_magic.optimizer.aliasing import Aliasing, Location, is_plain_load
 
 _LEAVING = frozenset({ops.BREAK, ops.CONTINUE, ops.RETURN, ops.POLL})
 
@@ -39,7 +39,7 @@ class _Hoister:
         kept = []
         always_runs = True
         for op in body.ops:
-            if op.kind in (ops.LOAD, ops.LOAD_READ_ONLY):
+            if is_plain_load(op):
                 moves = always_runs and self.guard_for_moving(op)
             else:
                 moves = self.are_invariant(op.operands) and is_total(op)
@@ -56,12 +56,12 @@ class _Hoister:
 
     def guard_for_moving(self, load: Op) -> bool:
         """If a load can move, guards it so that it touches nothing when the loop makes no pass."""
-        reference, offset, guard = load.operands
+        reference, offset, guard, *rest = load.operands
         if guard.op and guard.op.kind is ops.CHECK:
             guard = guard.op.operands[0]
-        if not self.are_invariant([reference, offset, guard]):
+        if not self.are_invariant([reference, offset, guard, *rest]):
             return False
-        if load.kind is ops.LOAD and not self.disturbed.isdisjoint(self.aliasing.watched_by(load)):
+        if load.kind.effects and not self.disturbed.isdisjoint(self.aliasing.watched_by(load)):
             return False
         if self.makes_a_pass is None:
             return False

@@ -37,7 +37,7 @@ def _folds(op: Op) -> bool:
     if op.kind is ops.FOR:
         return not (constant_passes(op) or range(0))[MOST_PASSES:]
     if op.kind.is_access:
-        return op.operands[0].type is Space.CONSTANT
+        return op.operand("reference").type is Space.CONSTANT
     return bool(op.kind.evaluate) or op.kind in (ops.CHECK, ops.TABLE, ops.IF, ops.BLOCK)
 
 

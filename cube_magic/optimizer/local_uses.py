@@ -10,7 +10,7 @@ from cube_magic.ir.rewrite import arrivals, lanes_moved
 from cube_magic.ir.types import BOOL, Space
 from cube_magic.optimizer.known_indices import MOST_PASSES, loops_behind
 
-_TOO_MUCH_TO_UNROLL = "the loops that index it here make too many passes to unroll"
+_TOO_MUCH_TO_UNROLL = "the loops that index it here have too many iterations to unroll"
 
 
 def local_array_uses(kernel: Kernel) -> dict[Op, list[Op]]:
@@ -38,10 +38,10 @@ def _obstacle(buffer: Buffer, use: Op) -> str | None:
     element, lane = buffer.element.scalar, lanes_moved(use)[0].scalar
     if lane is not element and (lane.size != element.size or BOOL in (lane, element)):
         return f"it holds {element} and is viewed as {lane}"
-    if not isinstance(use.operands[1], Constant):
+    if not isinstance(use.operand("offset"), Constant):
         return (
             "this index is not known at compile time. "
-            f"Use constants, `unroll`, or the counters of constant loops of at most {MOST_PASSES} passes"
+            f"Use constants, `unroll`, or the counters of constant loops of at most {MOST_PASSES} iterations"
         )
     return None
 
@@ -52,7 +52,7 @@ def register_warnings(kernel: Kernel) -> list[Diagnostic]:
     jumps = arrivals(kernel.body) if arrays else {}
 
     def unrolling_would_do(use: Op) -> bool:
-        return use.kind.is_access and bool(loops_behind([use.operands[1]], jumps))
+        return use.kind.is_access and bool(loops_behind([use.operand("offset")], jumps))
 
     warnings: dict[Buffer, Diagnostic] = {}
     for declaration, uses in arrays.items():

@@ -14,7 +14,7 @@ def mark_read_only(kernel: Kernel) -> None:
     targets = (x for op in kernel.walk() for x in ([*op.read, *op.written] if op.kind.atomic else op.written))
     written = {place for target in targets for place in aliasing.places(target)}
     for op in (op for op in kernel.walk() if op.kind is ops.LOAD):
-        reference = op.operands[0]
+        reference = op.operand("reference")
         is_outside = reference.type in (Space.GLOBAL, Space.CONSTANT)
         if is_outside and written.isdisjoint(aliasing.places(reference)):
             op.kind = ops.LOAD_READ_ONLY

@@ -29,7 +29,7 @@ def _wanted_loops(kernel: Kernel) -> set[Op]:
     wanted: set[Op] = set()
     for uses in arrays.values():
         if all(use.kind.is_access for use in uses):
-            wanted |= loops_behind([use.operands[1] for use in uses], jumps) or set()
+            wanted |= loops_behind([use.operand("offset") for use in uses], jumps) or set()
     return wanted
 
 

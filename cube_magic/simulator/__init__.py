@@ -55,8 +55,8 @@ def check(
 ) -> Report:
     """Runs a kernel as it was written, and reports its races, faults and traffic.
 
-    `cubes` picks some of the launch's cubes, by flat position or as (x, y, z). A long run gives `progress` a
-    line of status each second, or else writes it to stderr.
+    `cubes` picks some of the launch's cubes, by flat position or as (x, y, z). A long run shows a progress
+    bar on stderr, or gives its text to `progress`.
     """
     grid = Grid(kernel, cube_count, chosen_cubes(cube_count, cubes))
     with closing(Progress(progress)) as status:

@@ -93,7 +93,7 @@ def _atomic(machine: Machine, op: Op) -> bool:
         return True
     batch = machine.batch
     old = np.zeros(batch.shape, moved_by(op)[0].dtype)
-    for access in _plain(machine, op, Mode.ATOMIC_READ if op.kind is ops.ATOMIC_LOAD else Mode.ATOMIC_WRITE):
+    for access in _plain(machine, op, Mode.ATOMIC_WRITE if op.kind.writes else Mode.ATOMIC_READ):
         memory = access.block.cells(old.dtype)
         cell, *values = (batch.pick(lanes, access.mask) for lanes in (access.cell, *access.values))
         old[batch.spread(access.mask)] = seen = ATOMIC_RULES[op.kind](memory, cell, *values)

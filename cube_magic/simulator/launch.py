@@ -10,7 +10,7 @@ import numpy as np
 
 from cube_magic.simulator.async_copies import finish_copies
 from cube_magic.simulator.batch import Grid
-from cube_magic.simulator.hopper.barriers import report_deadlock, report_split_groups
+from cube_magic.simulator.hopper.barriers import report_split_groups
 from cube_magic.simulator.machine import Machine, Watcher
 from cube_magic.simulator.program import Program
 from cube_magic.simulator.rules import RULES
@@ -40,6 +40,8 @@ def run(grid: Grid, arguments: Mapping[str, Any], watcher: Watcher, shuffle: int
 def _finish(machine: Machine) -> None:
     finish_copies(machine)
     if machine.scheduler.stuck():
+        from cube_magic.simulator.deadlocks import report_deadlock  # It imports networkx, which is slow.
+
         report_deadlock(machine)
     else:
         report_split_groups(machine)

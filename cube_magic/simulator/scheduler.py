@@ -5,7 +5,7 @@ loop. Places are ordered as one unit would visit them. The earliest strand runs 
 merge, which alone gives lockstep execution that reconverges after every branch. Three things break that order:
 a strand waits at an op that needs other units; it blocks on a barrier object until some phase ends; and a loop
 that may be spinning rests until everything else has had a turn. While units only get in each other's way, they
-also rest at random before atomics; see spins.py.
+also rest at random before atomics; see spin_loops.py.
 """
 
 from __future__ import annotations
@@ -42,7 +42,7 @@ class Strand:
     passed: tuple[Lanes, ...] = ()
     """The operands of the jump that brought it here."""
     plane: int = 0
-    """Strands of different planes never merge."""
+    """In a shuffled run, the plane that it is of: strands of different ones never merge. Else 0."""
     admitted: bool = False
     """Its meeting at this step is over."""
 
@@ -89,8 +89,8 @@ class Scheduler:
         plane = batch.unit // batch.plane_dim
         planes = [plane == number for number in range(plane.max() + 1)] if shuffle else [EVERYONE]
         self._turn = list(range(len(planes)))
-        for plane, mask in enumerate(planes):
-            self.add(Strand(mask, plane=plane))
+        for number, mask in enumerate(planes):
+            self.add(Strand(mask, plane=number))
         self._reshuffle()
 
     def add(self, strand: Strand) -> None:

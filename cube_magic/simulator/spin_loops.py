@@ -108,9 +108,9 @@ class SpinWatch:
             message += (
                 f", and {absent:,} of the launch's cubes {'has' if absent == 1 else 'have'} not started"
             )
-        machine.watcher.spinning(Deadlock(loop.span, message, self._cure()))
+        machine.watcher.spinning(Deadlock(loop.span, message, self._hint()))
 
-    def _cure(self) -> str:
+    def _hint(self) -> str:
         grid = self._machine.batch.grid
         if len(grid.cubes) < math.prod(grid.cube_count):
             return "If it waits for a cube that `cubes` leaves out, check that one too"

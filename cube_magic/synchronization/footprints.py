@@ -21,10 +21,10 @@ class Footprints:
         self._units = kernel.units
         self._positions = positions
 
-    def meet(self, buffer: Buffer, these: Iterable[Op], those: Iterable[Op], team: int) -> bool:
-        """Whether one team of neighbours may touch a byte in `these` accesses, and another team in `those`."""
+    def meet(self, buffer: Buffer, these: Iterable[Op], those: Iterable[Op], group: int) -> bool:
+        """Whether one group of neighbours may touch a byte in `these` accesses, and another in `those`."""
         (low, high), (other_low, other_high) = self._touchers(buffer, these), self._touchers(buffer, those)
-        differ = np.minimum(low, other_low) // team != np.maximum(high, other_high) // team
+        differ = np.minimum(low, other_low) // group != np.maximum(high, other_high) // group
         return bool((differ & (high >= 0) & (other_high >= 0)).any())
 
     def _touchers(self, buffer: Buffer, accesses: Iterable[Op]) -> tuple[Numbers, Numbers]:
@@ -52,7 +52,6 @@ class _Choices:
 
     def __init__(self, positions: Positions, access: Access) -> None:
         self._positions = positions
-        self._access = access.op
         self._lengths = _checked_indices(access.guard)
         self._known: dict[Value, Numbers | None] = {}
 

@@ -1,7 +1,7 @@
-"""Keeps each life of a shared buffer clear of the last one, whose bytes it takes over.
+"""Keeps each lifetime of a shared buffer clear of the last one, whose bytes it takes over.
 
-A life ends at `free()`, or when the declaration is passed again. Whatever touched the old contents must be over
-before a write of the new life lands. So copies that may still be running get a wait, and where two units may
+A lifetime ends at `free()`, or when the declaration is passed again. Whatever touched the old contents must be over
+before a write of the new lifetime lands. So copies that may still be running get a wait, and where two units may
 meet on a byte, a barrier is added: one that all of them surely reach, and that can hang none.
 """
 
@@ -26,7 +26,7 @@ from cube_magic.wording import place
 
 
 def separate_lifetimes(kernel: Kernel) -> None:
-    if not _has_second_lives(kernel):
+    if not _has_second_lifetimes(kernel):
         return
     timeline = Timeline(kernel)
     if outlasted := _outlasted_ends(timeline):
@@ -44,7 +44,7 @@ def separate_lifetimes(kernel: Kernel) -> None:
     expand(kernel, with_barrier)
 
 
-def _has_second_lives(kernel: Kernel) -> bool:
+def _has_second_lifetimes(kernel: Kernel) -> bool:
     once = set(kernel.body.ops)
     return any(op.kind is ops.FREE or (op.kind is ops.SHARED and op not in once) for op in kernel.walk())
 
@@ -53,13 +53,13 @@ def _ending(end: Op) -> str:
     return f"its {'`free()`' if end.kind is ops.FREE else 'declaration'} on {place(end.span)}"
 
 
-# --- Copies and products that outlast a life
+# --- Copies and products that outlast a lifetime
 
 
 def _outlasted_ends(timeline: Timeline) -> dict[Op, int]:
-    """A tile's load is left out: it counts as running until its `free()`, the user's word that it has ended."""
+    """A bulk load is left out: it counts as running until its `free()`, which asserts that it has ended."""
     written = timeline.flow.spread(timeline.writes, {}, backward=True)
-    running = {end: timeline.in_flight.get(end, 0) & ~timeline.lasting for end in timeline.ends}
+    running = {end: timeline.in_flight.get(end, 0) & ~timeline.kept_until_freed for end in timeline.ends}
     return {end: buffer for end, buffer in timeline.ends.items() if buffer & running[end] & written[end]}
 
 
@@ -79,7 +79,7 @@ def _refuse_running_products(timeline: Timeline) -> None:
         use = min(started, key=lambda op: op.kind in GROUPED)
         what, wait = ("copy", "copy_wait") if use.kind in GROUPED else ("`wgmma`", "wgmma_wait")
         message = (
-            f"this {what} may still be using `{buffer.name}` when a new life begins, after {_ending(end)}"
+            f"this {what} may still be using `{buffer.name}` when it is written again, after {_ending(end)}"
         )
         raise CompileError(use.span, message, f"Call `{wait}()` before that, on every path.")
 
@@ -92,8 +92,8 @@ def _is_asynchronous(op: Op) -> bool:
 
 
 @dataclass(frozen=True)
-class _Clash:
-    """A use of one life that may come as late as a write of the next, in another unit."""
+class _Conflict:
+    """A use of one lifetime that may come as late as a write of the next, in another unit."""
 
     use: Op
     write: Op
@@ -120,59 +120,62 @@ class _Barriers:
         """The ops that get a barrier, with its kind."""
         added: dict[Op, OpDef] = {}
         for end in self._suspects():
-            if clash := self._clash(end, added):
-                cures = ({**added, site: kind} for site, kind in self._sites(end, clash))
-                added = next((cure for cure in cures if not self._clash(end, cure)), {})
+            if conflict := self._conflict(end, added):
+                fixes = ({**added, site: kind} for site, kind in self._sites(end, conflict))
+                added = next((fix for fix in fixes if not self._conflict(end, fix)), {})
                 if not added:
-                    raise self._refusal(end, clash)
+                    raise self._refusal(end, conflict)
         return added
 
     def _suspects(self) -> list[Op]:
-        """The ends of lives that no `sync_cube()` parts from an earlier use, and none from a later write."""
+        """The ends of lifetimes that no `sync_cube()` separates from an earlier use, and none from a later write."""
         timeline = self._timeline
-        walls = {op: EVERYTHING for op, kind in self._written.items() if kind is ops.BARRIER}
-        uses = timeline.accesses | {op: timeline.running.get(op, 0) for op in walls}
+        barriers = {op: EVERYTHING for op, kind in self._written.items() if kind is ops.BARRIER}
+        uses = timeline.accesses | {op: timeline.running.get(op, 0) for op in barriers}
         used, written = (
-            self._flow.spread(uses, walls),
-            self._flow.spread(timeline.writes, walls, backward=True),
+            self._flow.spread(uses, barriers),
+            self._flow.spread(timeline.writes, barriers, backward=True),
         )
         return [end for end, buffer in timeline.ends.items() if buffer & used[end] & written[end]]
 
-    def _clash(self, end: Op, added: dict[Op, OpDef]) -> _Clash | None:
-        barriers = self._written | added
-        of_cubes = {op for op, kind in barriers.items() if kind is ops.BARRIER}
-        for walls, team in (of_cubes, self._kernel.plane_dim), (set(barriers), 1):
-            uses, writes = self._uses_before(end, walls), self._writes_after(end, walls)
+    def _conflict(self, end: Op, added: dict[Op, OpDef]) -> _Conflict | None:
+        every = self._written | added
+        of_cubes = {op for op, kind in every.items() if kind is ops.BARRIER}
+        for barriers, group in (of_cubes, self._kernel.plane_dim), (set(every), 1):
+            uses, writes = self._uses_before(end, barriers), self._writes_after(end, barriers)
             if (
-                end not in walls
+                end not in barriers
                 and uses
                 and writes
-                and self._footprints.meet(self._buffer(end), uses, writes, team)
+                and self._footprints.meet(self._buffer(end), uses, writes, group)
             ):
-                return _Clash(uses[0], writes[0], within_planes=team == 1)
+                return _Conflict(uses[0], writes[0], within_planes=group == 1)
         return None
 
-    def _uses_before(self, end: Op, walls: set[Op]) -> list[Op]:
+    def _uses_before(self, end: Op, barriers: set[Op]) -> list[Op]:
         """A copy that is running at a barrier is a use behind it too."""
         timeline, bit = self._timeline, self._timeline.ends[end]
-        near = list(self._flow.reachable(end, walls.__contains__, backward=True))
-        if any(timeline.running.get(op, 0) & ~timeline.lasting & bit for op in walls.intersection(near)):
+        near = list(self._flow.reachable(end, barriers.__contains__, backward=True))
+        if any(
+            timeline.running.get(op, 0) & ~timeline.kept_until_freed & bit
+            for op in barriers.intersection(near)
+        ):
             near += filter(_is_asynchronous, timeline.accesses)
         return [op for op in near if timeline.accesses.get(op, 0) & bit]
 
-    def _writes_after(self, end: Op, walls: set[Op]) -> list[Op]:
-        near = self._flow.reachable(end, walls.__contains__)
+    def _writes_after(self, end: Op, barriers: set[Op]) -> list[Op]:
+        near = self._flow.reachable(end, barriers.__contains__)
         return [op for op in near if self._timeline.writes.get(op, 0) & self._timeline.ends[end]]
 
     def _buffer(self, end: Op) -> Buffer:
         (buffer,) = self._timeline.named(self._timeline.ends[end])
         return buffer
 
-    def _sites(self, end: Op, clash: _Clash) -> Iterator[tuple[Op, OpDef]]:
-        """At the end of the life, or else above a statement that holds it."""
+    def _sites(self, end: Op, conflict: _Conflict) -> Iterator[tuple[Op, OpDef]]:
+        """At the end of the lifetime, or else above a statement that holds it."""
         site: Op | None = end
         while site:
-            for kind in (ops.BARRIER, ops.PLANE_BARRIER)[: 1 + clash.within_planes]:
+            for kind in (ops.BARRIER, ops.PLANE_BARRIER)[: 1 + conflict.within_planes]:
                 if self._all_reach(site, kind) and not self._waits.crosses(site):
                     yield site, kind
             site = self._holders.get(site)
@@ -183,19 +186,19 @@ class _Barriers:
         beside = (op for op in self._written if self._stretches[op] is self._stretches[site])
         return not divergence.away[site] or any(op.kind is kind for op in beside)
 
-    def _refusal(self, end: Op, clash: _Clash) -> CompileError:
+    def _refusal(self, end: Op, conflict: _Conflict) -> CompileError:
         branch = self._uniformity.parted_by(end)
         if branch is None or self._all_reach(end, ops.BARRIER):
             why = "a unit above it may be waiting for a signal from below it"
         else:
             why = why_divergent(self._uniformity, branch)
         message = (
-            f"this write begins a new life of `{self._buffer(end).name}` after {_ending(end)}, in the same "
-            f"bytes, while a slow unit may still be using the last one on {place(clash.use.span)}. No barrier "
+            f"this writes `{self._buffer(end).name}` again after {_ending(end)}, in the same bytes, "
+            f"while a slow unit may still be using the old contents on {place(conflict.use.span)}. No barrier "
             f"can be added there: {why}"
         )
         how = (
             "remove the `free()`" if end.kind is ops.FREE else "declare it above the loop, outside any helper"
         )
-        hint = f"Give it one life: {how}. Then keep its uses apart yourself, which `check` tests."
-        return CompileError(clash.write.span, message, hint)
+        hint = f"Keep one buffer throughout: {how}. Then synchronize its uses yourself, which `check` tests."
+        return CompileError(conflict.write.span, message, hint)

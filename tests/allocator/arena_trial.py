@@ -76,12 +76,12 @@ class ByteWatcher(Watcher):
     def copy_landed(self, access):
         self.in_flight[access.block.name] -= Counter(self.bytes_of(access))
 
-    def flight_began(self, flight):
-        self.touch(flight.op, flight.block.name, bytes_in_flight(flight))
-        self.in_flight[flight.block.name].update(bytes_in_flight(flight))
+    def bulk_began(self, bulk):
+        self.touch(bulk.op, bulk.block.name, bytes_of_bulk(bulk))
+        self.in_flight[bulk.block.name].update(bytes_of_bulk(bulk))
 
-    def flight_ended(self, flight, units):
-        self.in_flight[flight.block.name] -= Counter(bytes_in_flight(flight))
+    def bulk_ended(self, bulk, units):
+        self.in_flight[bulk.block.name] -= Counter(bytes_of_bulk(bulk))
 
     def barrier(self, op, meeting, present, absent):
         if meeting is Meeting.CUBE and not absent.any():
@@ -100,8 +100,8 @@ class ByteWatcher(Watcher):
         self.users.setdefault(name, set()).update(touched)
 
 
-def bytes_in_flight(flight):
-    return [flight.block.address + start + byte for start in flight.starts for byte in range(flight.size)]
+def bytes_of_bulk(bulk):
+    return [bulk.block.address + start + byte for start in bulk.starts for byte in range(bulk.size)]
 
 
 @dataclass

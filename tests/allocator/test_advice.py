@@ -8,7 +8,7 @@ import pytest
 
 from cube_magic import CompileError
 from cube_magic.advice import advise, apply_edits
-from tests.allocator.programs import compile_source, kernel_of, run, source_of
+from tests.allocator.programs import compile_program, compile_source, kernel_of, run, source_of
 
 LINE = r"line (\d+)(?: of \w+ \(from line \d+\))?"
 
@@ -229,3 +229,9 @@ def test_over_the_limit_says_what_would_make_it_fit():
 def test_over_the_limit_counts_padding():
     source = large("A! B! | A? B?", "16_385, align=128")
     assert re.search(r"124 B  padding", too_large(source).hint)
+
+
+@pytest.mark.parametrize(("length", "is_given"), [(1, False), (32, True)])
+def test_a_saving_of_a_few_bytes_is_not_worth_advice(length, is_given):
+    program = f"(f = SharedMemory(i32, {length})) (f[0] = n) | (out[u] = f[0]) A! | A?"
+    assert bool(advise(compile_program(program))) == is_given

@@ -1,5 +1,7 @@
 """Each way to break a pipeline gets its finding."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -25,7 +27,7 @@ WAIT = "        acc = wgmma_wait(acc)\n"
         ("full[step % 2].wait(step // 2)", "pass", "race", "the copy at line 9 may still be writing"),
         ("full[step % 2].wait(step // 2)", "full[step % 2].wait(0)", "deadlock", "names its own phase"),
         ("empty[step % 2].wait(step // 2 - 1)", "pass", "race", "overwrites `stages[0, 0, 0]` at line 9"),
-        (WAIT + ARRIVAL, ARRIVAL + WAIT, "race", "the product at line 14 may still be reading"),
+        (WAIT + ARRIVAL, ARRIVAL + WAIT, "race", "the `wgmma` at line 14 may still be reading"),
         (
             "SharedBarrier(4, 2)",
             "SharedBarrier(5, 2)",
@@ -138,7 +140,7 @@ def test_a_free_comes_after_the_wait(order):
     ending = "\n".join(["landed.wait(0)", "row.free()"][::order])
     body = "row, landed = SharedMemory(f32, 32), SharedBarrier(1)\nif UNIT_POS == 0: copy_tile(row, x, 0, landed)\n"
     messages = [finding.message for finding in findings(body + ending, 64, rows())]
-    assert ["`row` is freed or declared anew at line 5" in message for message in messages] == [True] * (
+    assert ["`row` is freed or declared again at line 5" in message for message in messages] == [True] * (
         order < 0
     )
 
@@ -178,3 +180,23 @@ def test_a_stored_tile_is_there_for_those_who_know_of_its_wait(between, races):
     """
     report = kernel_of(body).check[1, 32](*np.zeros((2, 1, 32), np.int32))
     assert [finding.kind for finding in report.findings] == ["race"] * races
+
+
+@pytest.mark.parametrize(
+    ("body", "cycle"),
+    [
+        (edited(PIPELINE, "step // 2 - 1", "step // 2"), [(8, 17, 13), (13, 9, 8)]),
+        ("b = SharedBarrier(256)\nb.wait(0)\nb.arrive()", [(4, 5, 4)]),
+        (
+            "b = SharedBarrier(1)\nif UNIT_POS > 0: b.wait(0)\nsync_cube()\nif UNIT_POS == 0: b.arrive()",
+            [(4, 6, 5), (5, 5, 4)],
+        ),
+        ("b = SharedBarrier(2)\nif UNIT_POS > 0: b.wait(0)\nif UNIT_POS == 0: b.arrive()", []),
+    ],
+)
+def test_a_deadlock_names_its_cycle(body, cycle):
+    (found,) = (finding for finding in findings(body) if finding.kind == "deadlock")
+    links = re.findall(
+        r"line (\d+) needs units to reach line (\d+), and they wait at line (\d+)", found.message
+    )
+    assert sorted(tuple(map(int, link)) for link in links) == cycle

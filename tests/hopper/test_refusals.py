@@ -25,7 +25,7 @@ def compiled(body, units=256, **options):
     [
         ("SharedBarrier(0)", "from 1 to 1,048,575 arrivals"),
         ("for i in range(len(x)): SharedBarrier(1)", "outside any loop"),
-        ("if UNIT_POS < 32: SharedBarrier(1)", "where every unit passes"),
+        ("if UNIT_POS < 32: SharedBarrier(1)", "that every unit reaches"),
         ("ready.wait(0)", "holds several barriers"),
         ("ready[0] = 1", "holds barrier objects"),
         ("atomic_add(ready[0], 1)", "atomic_add"),

@@ -64,7 +64,7 @@ def test_the_warning_for_loops_too_long_to_unroll():
             out[0] = counts[3]
     """
     (warning,) = load(source).kernel._launcher.preview().result.warnings
-    assert "too many passes to unroll" in warning.message
+    assert "too many iterations to unroll" in warning.message
 
 
 def test_a_long_chain_of_ops_needs_no_recursion():

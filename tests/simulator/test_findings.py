@@ -2,6 +2,7 @@
 
 import gc
 import itertools
+import re
 import weakref
 
 import numpy as np
@@ -188,7 +189,7 @@ def test_an_endless_loop_shows_where_it_is_and_can_be_interrupted(monkeypatch, c
     with pytest.raises(KeyboardInterrupt) as raised:
         checked("while g[0] == 0:\n    pass")
     assert "while g[0] == 0" in raised.value.__notes__[0]
-    assert "checking `k`: 0 of 1 cubes done, at line 3, 5 s" in capsys.readouterr().err
+    assert re.search(r"checking `k`: .* 0/1 .*at line 3", capsys.readouterr().err)
 
 
 def test_the_report_reads_as_text():

@@ -48,12 +48,9 @@ def trial(seed, backend):
         lines = {line for finding in report.findings for line in finding.lines}
         try:
             kernel[1, UNITS](out, 3)
-        except CompileError as error:
-            assert "cannot be told from" in error.message, source
-            return Counter(refused=1)
         except KernelFault as fault:
-            assert lines and "sync_" in fault.span.text, source
-            outcomes["faulted"] += 1
+            assert "sync_" in fault.span.text and (lines or "may count as missing" in fault.message), source
+            outcomes["faulted" if lines else "missed a return"] += 1
         else:
             assert out.tolist() == expected.tolist() or lines, source
             # Units that pass a barrier by, and return before the team is together again, are let off.

@@ -25,7 +25,7 @@ class Memory:
         self.allocation = allocation
         self.timeline = timeline = allocation.timeline
         self.buffers = timeline.buffers
-        self.walls = timeline.walls(allocation.barrier_sites)
+        self.walls = timeline.at_barriers(allocation.barrier_sites)
         barriers = {*timeline.barriers, *timeline.unproved_barriers}
         eventful = {*timeline.accesses, *timeline.ends, *barriers}
         kernel = allocation.kernel

@@ -267,7 +267,7 @@ class Checker(Shadow):
             near = near & (batch.unit // batch.plane_dim == missing // batch.plane_dim)
         what = (
             f"{batch.name_of(*batch.first_of(present & near))} waits at `{name}()` on line {op.span.line}, "
-            f"but {batch.name_of(row, missing)} does not come there in the same pass"
+            f"but {batch.name_of(row, missing)} does not reach it in the same iteration"
         )
-        hint = f"Move it to where the whole {scope} passes, or let the other units `return` before it"
+        hint = f"Move it to where the whole {scope} reaches it, or let the other units `return` before it"
         return finding("divergent-barrier", "", (op.span,), what, hint)

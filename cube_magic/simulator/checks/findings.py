@@ -28,7 +28,7 @@ class _Entry:
         others = ", ".join(f"`{name}`" for name in self.buffers if name != self.first.buffer)
         message, hint = self.first.message, self.first.hint
         if others:
-            message = f"{message.removesuffix(hint)}So it is with {others}. {hint}"
+            message = f"{message.removesuffix(hint)}The same happens with {others}. {hint}"
         return replace(self.first, message=message, count=self.count)
 
 

@@ -1,40 +1,46 @@
-"""Tells a person that a long check is getting on, and where it is if it is not."""
+"""Shows how far a long check has come, and the line that it is at, in case it is stuck there."""
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
+from io import StringIO
 from time import monotonic
+from typing import Any
 
 from cube_magic.simulator.batch import Batch
 
 Show = Callable[[str], object]
-"""Is given each status line in turn, and "" once the last is to be cleared."""
+"""Is given the bar's text, in place of stderr, and "" once that is to be cleared."""
 
 _QUIET_SECONDS = 2.0
 _SECONDS_BETWEEN = 1.0
-_LINE_WIDTH = 100
-
-
-def _on_stderr(text: str) -> None:
-    print(f"\r{text:{_LINE_WIDTH}}", end="" if text else "\r", file=sys.stderr, flush=True)
 
 
 class Progress:
+    """A short check makes no bar at all, since tqdm starts a thread for one."""
+
     def __init__(self, show: Show | None) -> None:
-        self._show = show or _on_stderr
-        self._started = monotonic()
-        self._due = self._started + _QUIET_SECONDS
-        self._shown = False
+        self._show = show
+        self._due = monotonic() + _QUIET_SECONDS
+        self._bar: Any = None
 
     def update(self, batch: Batch, line: int) -> None:
-        now = monotonic()
-        if now >= self._due:
-            self._due, self._shown = now + _SECONDS_BETWEEN, True
-            grid = batch.grid
-            done = f"{batch.first:,} of {len(grid.cubes):,} cubes done"
-            self._show(f"checking `{grid.kernel.name}`: {done}, at line {line}, {now - self._started:.0f} s")
+        if (now := monotonic()) < self._due:
+            return
+        self._due = now + _SECONDS_BETWEEN
+        if self._bar is None:
+            from tqdm import tqdm
+
+            title, total = f"checking `{batch.grid.kernel.name}`", len(batch.grid.cubes)
+            file = StringIO() if self._show else None
+            self._bar = tqdm(None, title, total, leave=False, file=file, unit="cube", initial=batch.first)
+        self._bar.n = batch.first
+        self._bar.set_postfix_str(f"at line {line}")
+        if self._show:
+            self._show(str(self._bar))
 
     def close(self) -> None:
-        if self._shown:
-            self._show("")
+        if self._bar is not None:
+            self._bar.close()
+            if self._show:
+                self._show("")

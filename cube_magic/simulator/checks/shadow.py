@@ -142,4 +142,4 @@ class Shadow(Watcher, ABC):
     def _uses_old_contents(self, access: BatchAccess) -> bool:
         if access.op.kind is ops.ATOMIC_EXCHANGE:
             return access.op.result in self._machine.program.used
-        return access.mode is not Mode.WRITE and access.op.kind is not ops.ATOMIC_STORE
+        return access.mode is not Mode.WRITE and access.op.kind.reads

@@ -12,14 +12,9 @@ from cube_magic.ir.hopper import BARRIER_BYTES, GROUP, registers_at_entry
 from cube_magic.ir.nodes import Op
 from cube_magic.simulator.batch import Lanes, Mask
 from cube_magic.simulator.hopper.state import BulkOp, Phases
-from cube_magic.simulator.machine import Deadlock, Machine, Rules
+from cube_magic.simulator.machine import Machine, Rules
 from cube_magic.simulator.matrices import require_whole_planes
-from cube_magic.simulator.scheduler import Meeting, Strand
-
-_MOST_WAITS_TOLD = 4
-_COUNT_ARRIVALS = (
-    "Count each phase's arrivals, with one for each `copy_tile`, and see that a wait names its own phase"
-)
+from cube_magic.simulator.scheduler import Meeting
 
 
 def _init(machine: Machine, op: Op) -> None:
@@ -161,35 +156,6 @@ def report_split_groups(machine: Machine) -> None:
         if (short := (groups < groups.max(axis=2, keepdims=True)).reshape(runs.shape)).any():
             problem = f"`{op.kind}` needs all four planes of a group, and one is left out"
             fault(machine, KernelFault, op, problem, *machine.batch.first_of(short))
-
-
-def report_deadlock(machine: Machine) -> None:
-    batch, strands = machine.batch, machine.scheduler.stuck()
-    row, _ = batch.first_of(strands[0].mask)
-    waits = {strand.step: strand for strand in reversed(strands) if batch.spread(strand.mask)[row].any()}
-    told = [_awaited(machine, strand, row) for _, strand in sorted(waits.items())][:_MOST_WAITS_TOLD]
-    message = f"no unit can go on in kernel `{machine.kernel.name}`: {'; '.join(told)}"
-    steps = machine.program.steps
-    hint = _COUNT_ARRIVALS if any(steps[step].kind is ops.BARRIER_WAIT for step in waits) else ""
-    error = Deadlock(steps[strands[0].step].op.span, message, hint)
-    machine.watcher.deadlock(error, [steps[step].op for step in sorted(waits)])
-
-
-def _awaited(machine: Machine, strand: Strand, row: int) -> str:
-    batch, op = machine.batch, machine.program.steps[strand.step].op
-    unit = int(batch.spread(strand.mask)[row].argmax())
-    who = f"{batch.name_of(row, unit)} waits at line {op.span.line}"
-    if op.kind is ops.SET_REGISTERS:
-        share = registers_at_entry(machine.kernel.units)
-        return f"{who} for more than its {share} registers, and too few are given back"
-    if op.kind not in (ops.BARRIER_WAIT, ops.NAMED_SYNC):
-        return f"{who} for the others"
-    own = [int(batch.spread(lanes)[row, unit]) for lanes in machine.read(op.operands)]
-    key = (None, row, own[0]) if op.kind is ops.NAMED_SYNC else (machine.memory.blocks[own[0]], row, own[1])
-    phases = machine.hopper.barriers.get(key)
-    if phases is None:
-        return f"{who} for the others"
-    return f"{who} for {phases.name}, whose phase {phases.number} has {phases.arrived} of its {phases.needed} arrivals"
 
 
 BARRIER_RULES: Rules = {

@@ -102,7 +102,9 @@ def _load(machine: Machine, op: Op) -> None:
 
 def _store(machine: Machine, op: Op) -> None:
     for row, unit, group, *corner in machine.hopper.each(
-        machine.strand.mask & machine.registers[op.operands[2]], machine.commits, *machine.read(corner_of(op))
+        machine.strand.mask & machine.registers[op.operand("box_guard")],
+        machine.commits,
+        *machine.read(corner_of(op)),
     ):
         if min(corner) < 0:
             fault(machine, KernelIndexError, op, f"a box cannot be stored from {tuple(corner)}", row, unit)

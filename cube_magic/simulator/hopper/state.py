@@ -8,15 +8,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from cube_magic.ir import ops
 from cube_magic.ir.nodes import Op
+from cube_magic.ir.rows import Use
 from cube_magic.simulator.batch import Batch, Lanes, Mask
 from cube_magic.simulator.memory import Block
 
 
 @dataclass(eq=False, slots=True)
 class BulkOp:
-    """Stretches of one cube's shared memory, which the hardware touches on a unit's behalf until a wait."""
+    """Byte ranges of one cube's shared memory, which the hardware touches on a unit's behalf until a wait."""
 
     op: Op
     row: int
@@ -24,7 +24,7 @@ class BulkOp:
     block: Block
     starts: tuple[int, ...]
     size: int
-    """Of each stretch."""
+    """Of each range."""
     array: Block | None = None
     """A copy's other end."""
     offsets: Lanes | None = None
@@ -33,7 +33,8 @@ class BulkOp:
 
     @property
     def writes(self) -> bool:
-        return self.op.kind in (ops.TILE_LOAD, ops.BARRIER_INIT)
+        """Its shared memory, which is its first operand."""
+        return self.op.kind.operands[0].use is Use.WRITE
 
     def finish(self) -> None:
         if self.land:

@@ -1,20 +1,19 @@
-"""Tests at run time that the units of a cube, a plane or a group come to an op together.
+"""Tests at run time that the units of a group (a cube, a plane or four planes) come to an op together.
 
-The *scope* of an unproved op is the smallest statement round it that the whole team enters and leaves. Each unit
-numbers its *events*: arriving at such an op, and leaving such a scope. In a right kernel all units of a team have
+The *scope* of an unproved op is the smallest statement round it that the whole group enters and leaves. Each unit
+numbers its *events*: arriving at such an op, and leaving such a scope. In a right kernel all units of a group have
 the same events in the same order, until they return.
 
-The first unit to get to an event writes into a shared word what the event is, and so decides for the team. A unit
+The first unit to get to an event writes into a shared word what the event is, and so decides for the group. A unit
 that disagrees faults and returns. So those that arrive never wait for one that went by, whichever came first, and
 leaving a scope waits for nobody.
 
 Lanes may also get through a barrier before the others of their plane have moved at all. So a second word names
-the last op that the team has passed, and the pass of each loop round it.
+the last op that the group has passed, and the pass of each loop round it.
 """
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from enum import IntEnum
@@ -23,7 +22,6 @@ from itertools import chain
 from cube_magic.analysis.divergence import Divergence, Rejoin
 from cube_magic.diagnostics import Span
 from cube_magic.ir import ops
-from cube_magic.ir.builder import flat_position
 from cube_magic.ir.hopper import GROUP
 from cube_magic.ir.nodes import FALSE, TRUE, Constant, Op, Region, Value
 from cube_magic.ir.ops import OpDef
@@ -35,12 +33,12 @@ _MIXER = 0x9E37_79B1
 
 
 class _Word(IntEnum):
-    """A team's shared words. The low bits of the first two are the number of an op, or 0 for none."""
+    """A group's shared words. The low bits of the first two are the number of an op, or 0 for none."""
 
     EVENT = 0
     PASSED = 1
     ARRIVALS = 2
-    """In a group, which has no barrier of its own."""
+    """For four planes, which have no barrier of its own."""
     RETURNED = 3
 
 
@@ -53,8 +51,8 @@ class ArrivalCheck:
 
     _WORDS = 2
 
-    def __init__(self, added: Instrumentation, faults: Mapping[Op, str], divergence: Divergence) -> None:
-        self._patches = added
+    def __init__(self, patches: Instrumentation, faults: Mapping[Op, str], divergence: Divergence) -> None:
+        self._patches = patches
         self._faults = faults
         self._divergence = divergence
         self._at: defaultdict[Span, list[Op]] = defaultdict(list)
@@ -64,8 +62,8 @@ class ArrivalCheck:
         self._numbers = {op: number for number, op in enumerate(chain(*self._at.values()), 1)}
         self._step = 1 << len(faults).bit_length()
         """From one event to the next. The bits below it are for the number of an op."""
-        self._event, self._passed = added.variable(U32, "event"), added.variable(U32, "passed")
-        self._holders = holders(added.kernel)
+        self._event, self._passed = patches.variable(U32, "event"), patches.variable(U32, "passed")
+        self._holders = holders(patches.kernel)
         self._pass_counters: dict[Op, Value] = {}
 
     def add(self, name: str) -> None:
@@ -81,13 +79,9 @@ class ArrivalCheck:
                 self._leave(code, inside)
 
     def _clear_words(self, name: str) -> None:
-        kernel, size = self._patches.kernel, self._divergence.positions.group
-        self._words = self._patches.shared(name, U32, math.ceil(kernel.units / size) * self._WORDS)
-        code = self._patches.top(kernel.span)
-        team = code.value(
-            ops.FLOOR_DIV, code.value(ops.CAST, flat_position(code, kernel), type=I32), Constant(I32, size)
-        )
-        self._first_word = code.value(ops.MUL, team, Constant(I32, self._WORDS))
+        patches, units = self._patches, self._divergence.positions.group
+        self._words, self._first_word = patches.words_for_each(name, units, U32, self._WORDS)
+        code = patches.top(patches.kernel.span)
         for word in list(_Word)[: self._WORDS]:
             self._atomic(code, ops.ATOMIC_STORE, word, _u32(0))
         code.barrier()
@@ -108,7 +102,7 @@ class ArrivalCheck:
         return code.value(ops.SELECT, code.value(ops.EQ, found, last), own, found)
 
     def _announce(self, code: Code, number: int) -> tuple[Value, Value]:
-        """Gives the unit's next event, and the team's latest."""
+        """Gives the unit's next event, and the group's latest."""
         last = code.get(self._event)
         own = code.value(ops.ADD, code.value(ops.OR, last, _u32(self._step - 1)), _u32(1 + number))
         return code.set(self._event, own), self._propose(code, _Word.EVENT, last, own)
@@ -125,7 +119,7 @@ class ArrivalCheck:
         code.check(code.value(ops.EQ, passed, code.set(self._passed, own)), message)
 
     def _wait(self, op: Op) -> Code:
-        """Gives the place at which the whole team has arrived."""
+        """Gives the place at which the whole group has arrived."""
         return self._patches.below(op)
 
     def _leave(self, code: Code, inside: Sequence[Op]) -> None:
@@ -169,16 +163,15 @@ class ArrivalCheck:
 
 
 class GroupArrivalCheck(ArrivalCheck):
-    """For the ops of groups. Their units wait for one another by spinning, and none may have returned."""
+    """For the ops of four planes. Their units wait for one another by spinning, and none may have returned."""
 
     _WORDS = len(_Word)
 
     def add(self, name: str) -> None:
         self._due = self._patches.variable(U32, "arrivals")
         super().add(name)
-        for op in list(self._patches.kernel.walk())[:-1]:
-            if op.kind is ops.RETURN:
-                self._atomic(self._patches.above(op), ops.ATOMIC_STORE, _Word.RETURNED, _u32(1))
+        for code in self._patches.above_returns():
+            self._atomic(code, ops.ATOMIC_STORE, _Word.RETURNED, _u32(1))
 
     def _wait(self, op: Op) -> Code:
         code = self._patches.above(op)

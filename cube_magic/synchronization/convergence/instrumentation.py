@@ -1,7 +1,8 @@
-"""Code that is woven into a kernel: above and below its ops, at the start of passes, and at its very top."""
+"""Inserts code into a kernel: above and below its ops, at the start of iterations, and at its very top."""
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,11 +11,11 @@ from cube_magic.analysis.divergence import Rejoin
 from cube_magic.diagnostics import Span
 from cube_magic.ir import ops
 from cube_magic.ir.attributes import Check, Fault
-from cube_magic.ir.builder import Builder
+from cube_magic.ir.builder import Builder, flat_position
 from cube_magic.ir.memory import Buffer
-from cube_magic.ir.nodes import FALSE, Kernel, Op, Region, Value
+from cube_magic.ir.nodes import FALSE, Constant, Kernel, Op, Region, Value
 from cube_magic.ir.rewrite import regions_of
-from cube_magic.ir.types import BOOL, Scalar, SlotType, Space
+from cube_magic.ir.types import BOOL, I32, Scalar, SlotType, Space
 from cube_magic.optimizer import promote_slots
 
 
@@ -66,6 +67,10 @@ class Instrumentation:
     def below(self, op: Op) -> Code:
         return Code(self._below[op], op.span)
 
+    def above_returns(self) -> list[Code]:
+        """The kernel's own end is left out."""
+        return [self.above(op) for op in list(self.kernel.walk())[:-1] if op.kind is ops.RETURN]
+
     def entering(self, place: Rejoin) -> Code:
         """Above an op, or at the start of each pass through a loop's region."""
         if isinstance(place, Op):
@@ -84,6 +89,14 @@ class Instrumentation:
         return self.top(span).value(
             ops.SHARED, type=Space.SHARED, attr=Buffer(name, type, (length,), type.size, span)
         )
+
+    def words_for_each(self, name: str, units: int, type: Scalar, count: int) -> tuple[Value, Value]:
+        """A shared buffer with `count` words for each so many neighbours, and the offset of a unit's first."""
+        words = self.shared(name, type, math.ceil(self.kernel.units / units) * count)
+        code = self.top(self.kernel.span)
+        position = code.value(ops.CAST, flat_position(code, self.kernel), type=I32)
+        number = code.value(ops.FLOOR_DIV, position, Constant(I32, units))
+        return words, code.value(ops.MUL, number, Constant(I32, count))
 
     def apply(self) -> None:
         if not (self._above or self._below):

@@ -14,19 +14,19 @@ from cube_magic.synchronization.convergence.instrumentation import Code, Instrum
 _FAULT = "the value given to `uniform` is not the same in every unit"
 
 
-def check_uniforms(added: Instrumentation, has_plane_ops: bool) -> None:
+def check_uniforms(patches: Instrumentation, has_plane_ops: bool) -> None:
     """Across the cube where it can hold a barrier. Elsewhere within each plane, if plane ops may rely on it."""
-    if not any(op.kind is ops.UNIFORM for op in added.kernel.walk()):
+    if not any(op.kind is ops.UNIFORM for op in patches.kernel.walk()):
         return
-    timeline = Timeline(added.kernel)
+    timeline = Timeline(patches.kernel)
     uniformity, waits = timeline.uniformity, Waits(timeline)
-    word = cache(lambda type: added.shared(f"uniform {type}", type, 1))
+    word = cache(lambda type: patches.shared(f"uniform {type}", type, 1))
     for op in uniformity.flow.walk():
         if op.kind is not ops.UNIFORM or uniformity.is_uniform(op.operands[0]):
             continue
         across_cube = uniformity.is_proved(op) and not waits.crosses(op)
         if across_cube or (has_plane_ops and not uniformity.is_plane_uniform(op.operands[0])):
-            code = added.above(op)
+            code = patches.above(op)
             own = _bits(code, op.operands[0])
             common = (
                 _one_of(code, word(own.type), own)

@@ -1,6 +1,6 @@
 """Finds accesses to shared memory that a bulk copy or a product has not done with.
 
-A bulk is over for the units that waited for it, and for those that have heard from one of them since.
+An op is over for the units that waited for it, and for those that have heard from one of them since.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Puts into words what went wrong with a bulk copy or a product, and says what would cure it."""
+"""Puts into words what went wrong with a bulk copy or a product, and says how to fix it."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from cube_magic.simulator.report import Finding
 _UNDER_WAY = {
     ops.TILE_LOAD: ("copy", "writing", "`.wait(phase)` on its barrier"),
     ops.TILE_STORE: ("copy", "reading", "`copy_wait()`"),
-    ops.WGMMA: ("product", "reading", "`wgmma_wait`, in each of its planes"),
+    ops.WGMMA: ("`wgmma`", "reading", "`wgmma_wait`, in each of its planes"),
 }
 
 
@@ -38,7 +38,7 @@ def describe_hazard(hazard: Hazard, batch: Batch) -> Finding:
 
 def describe_unawaited(load: BulkOp, end: Op | None) -> Finding:
     name, span = load.block.name, load.op.span
-    when = "the cube ends" if end is None else f"`{name}` is freed or declared anew at {line_text(end.span)}"
+    when = "the cube ends" if end is None else f"`{name}` is freed or declared again at {line_text(end.span)}"
     what = f"{when} before any unit has waited for the copy into `{name}` at {line_text(span)}"
     hint = "Wait for its phase first, since the bytes go to another use"
     return finding("race", name, (span, end.span) if end else (span,), what, hint)
@@ -48,7 +48,9 @@ def describe_clash(clash: Clash, clock: Clock) -> Finding:
     element, span, copy = clash.block.element_at(clash.offset), clash.op.span, clash.copy.op.span
     if clash.copy.op.kind is ops.TILE_STORE:
         verb, whose, doing = "touches", "the", "writing"
-        hint = "The unit that stored the box must call `copy_wait()` first, and then tell the others"
+        hint = (
+            "The unit that stored the box must call `copy_wait()` first, and then synchronize with the others"
+        )
         if clash.op.kind is ops.TILE_STORE:
             hint = "Stored boxes land in any order: store each element once"
     elif clash.in_one_cube:
@@ -68,7 +70,7 @@ def describe_loose_phase(op: Op, who: str, phases: Phases, number: int) -> Findi
     waits = op.kind is ops.BARRIER_WAIT
     what = (
         f"{who} {'waits for' if waits else 'arrives in'} phase {number} of {phases.name} at {line_text(op.span)}, "
-        f"but nothing tells it that phase {number - 1} has ended, "
+        f"but nothing orders that after the end of phase {number - 1}, "
         f"so it may {'pass two phases early' if waits else 'be counted in that one'}"
     )
     hint = "Wait for each phase in turn, or for a unit that has, or give each use a barrier of its own"

@@ -1,6 +1,6 @@
 """Random kernels whose only possible races are between two lives of a buffer. The checker must find none.
 
-python -m tests.synchronization.test_random_lives 1000
+python -m tests.synchronization.test_random_lifetimes 1000
 """
 
 import random

@@ -99,7 +99,7 @@ def test_a_right_kernel_gets_none(program):
     ],
 )
 def test_where_none_can_be_added_it_is_an_error(program, why):
-    with pytest.raises(CompileError, match=f"new life of `A`.*No barrier can be added there: .*{why}"):
+    with pytest.raises(CompileError, match=f"writes `A` again.*No barrier can be added there: .*{why}"):
         compile_source(source_of(program))
 
 

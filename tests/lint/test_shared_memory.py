@@ -22,9 +22,9 @@ from tests.allocator.programs import compile_program, compile_source, kernel_of,
         ("A! (A[0:4].free())", "free", "whole"),
         ("A! if (u < n) { A.free() }", "free", "`u < n` on line 5 can differ"),
         ("A! for { if (u < n) { break } A.free() }", "free", "`u < n` on line 6 can differ"),
-        ("A! | for { +B (B[u] = A[0]) | (A = B) }", "= A[0]", r"(?s)`B` from an earlier pass.*unroll"),
-        ("A! | for { +B B! | if { (A = B) } } A?", "+= A[", "`B` from an earlier pass"),
-        ("A! for { +B B! (A = B) if (u < n) { break } } | A?", "+= A[", "`B` from an earlier pass"),
+        ("A! | for { +B (B[u] = A[0]) | (A = B) }", "= A[0]", r"(?s)`B` from an earlier iteration.*unroll"),
+        ("A! | for { +B B! | if { (A = B) } } A?", "+= A[", "`B` from an earlier iteration"),
+        ("A! for { +B B! (A = B) if (u < n) { break } } | A?", "+= A[", "`B` from an earlier iteration"),
     ],
 )
 def test_error(program, at, says):
@@ -78,7 +78,7 @@ BLUR = """
 
 
 def test_a_helper_s_buffer_cannot_be_carried_round_a_loop():
-    with pytest.raises(CompileError, match=r"(?s)earlier pass.*called from.*unroll.*swap"):
+    with pytest.raises(CompileError, match=r"(?s)earlier iteration.*called from.*unroll.*swap"):
         compile_source(BLUR.format("range(n)"))
     assert compile_source(BLUR.format("unroll(5)")).allocation.layout.size == 2048
 
@@ -104,7 +104,9 @@ def test_a_local_array_cannot_be_carried_round_a_loop():
                 cur = step(cur)
             out[0] = cur[0]
     """
-    with pytest.raises(CompileError, match="from an earlier pass, after its declaration on line 2") as error:
+    with pytest.raises(
+        CompileError, match="from an earlier iteration, after its declaration on line 2"
+    ) as error:
         compile_source(source.format("range(n)"))
     assert error.value.line == 3
     assert compile_source(source.format("unroll(3)")).warnings == ()
@@ -118,11 +120,11 @@ def test_a_local_array_cannot_be_carried_round_a_loop():
         ("if (plane_sum(n) > 3) { FREE }", ["`plane_sum` on line 5"]),
         ("if (atomic_add(out[0], 1) > 3) { FREE }", ["`atomic_add` on line 5"]),
         ("(k = 0) if (u < 3) { (k = 1) } if (k == 1) { FREE }", ["`k == 1` on line 8", "branch on line 6"]),
-        ("for (range(u)) { FREE }", ["number of passes of `range(u)`"]),
+        ("for (range(u)) { FREE }", ["number of iterations of `range(u)`"]),
         ("for { FREE if (u == 0) { break } }", ["`u == 0` on line 7"]),
         ("for { if (u == 0) { continue } FREE }", ["`u == 0` on line 6"]),
         ("while (out[0] < 3) { FREE (out[0] += 1) }", ["`out[0] < 3`", "also writes"]),
-        ("if (A[0] > 3) { FREE }", ["`A[0] > 3`", "no proved barrier parts"]),
+        ("if (A[0] > 3) { FREE }", ["`A[0] > 3`", "no proved barrier between"]),
     ],
 )
 def test_an_error_says_why_units_may_part(program, says):

@@ -1,4 +1,4 @@
-"""An op that only a part of its team reaches is an error or a fault. An unproved one that all reach is right."""
+"""An op that only some of its units reach is an error or a fault. An unproved one that all reach is right."""
 
 import numpy as np
 import pytest
@@ -15,6 +15,7 @@ pytestmark = pytest.mark.filterwarnings("error::cube_magic.CompileWarning")
 WORDS = {
     "MMA": "f = Fragment(f16, (16, 16), 1); P = SharedMemory(f32, (8, 16, 16)); P[PLANE_POS] = mma(f, f.T, f32(f))",
     "WGMMA": "g = wgmma_wait(wgmma(tile, tile))",
+    "SUM": "out[u] += plane_sum(1)",
     "NAMED": "sync_named(1, 64)",
 }
 TILE = "(tile = SharedMemory(f16, (64, 64), swizzle=True)) (tile[0, 0] = 1) |"
@@ -41,7 +42,7 @@ def is_tested(program, **options):
     [
         ("if (u < 32) { | }", "unit 0 does so without unit 32: the condition `u < 32` on line 3"),
         ("if (PLANE_POS == 0) { (out[u] = 1) } else { | }", "unit 32 does so without unit 0"),
-        ("for (range(2 - u // 128)) { | }", "without unit 128: the number of passes"),
+        ("for (range(2 - u // 128)) { | }", "without unit 128: the number of iterations"),
         ("for (range(u, 300, 256)) { | }", "without unit 44"),
         ("for { if (u == 7) { continue } | }", "without unit 7"),
         ("for { if (u == 7) { break } | }", "without unit 7"),
@@ -195,11 +196,25 @@ def test_beside_a_named_barrier_all_must_be_proved(program):
     assert compile_source(source(program.replace("CONDITION", "uniform(u < n)")), arch="sm_90")
 
 
-def test_a_plane_that_cannot_be_counted_is_refused():
-    program = "if (CONDITION) { | } else { if (out[u] > 0) { return } } (out[u] = plane_max(1))"
-    with pytest.raises(CompileError, match=r"(?s)cannot be told from.*`return` on line 7.*uniform"):
-        compile_source(source(program.replace("CONDITION", "u < n")))
-    assert run(kernel_of(source(program.replace("CONDITION", "uniform(u < n)"))), 0).all()
+@pytest.mark.parametrize(
+    ("program", "right", "wrong"),
+    [
+        ("for (range(3)) { if (u >= n + 100) { continue } (assert n > 0) | SUM }", 156, 100),
+        ("for (range(3)) { if (u == n) { continue } if (u >= 200) { return } | SUM }", -1, 7),
+        ("for (range(3)) { if (u >= 200) { return } else { if (u == n) { break } } | SUM }", -1, 7),
+        ("for (range(3)) { if (u < 230) { if (u >= 200) { return } if (u == n) { break } } | SUM }", -1, 7),
+        ("if (u < n + 256) { if (u != n) { | } else { (assert n < 9) } SUM }", 300, 3),
+    ],
+)
+def test_returns_may_mix_with_ways_around_a_barrier(backend, program, right, wrong):
+    assert_only_one_faults(program, right, wrong)
+
+
+def test_a_return_that_goes_unseen_is_named_with_its_fix():
+    with pytest.raises(KernelFault, match="`return` on line 7 may count as missing"):
+        run(kernel_of(source("if (u < n) { | } else { if (n > 0) { return } } SUM")).on("sim"), 37)
+    fixed = kernel_of(source("if (u >= n and n > 0) { return } if (u < n) { | } SUM"))
+    assert run(fixed, 37)[:38].tolist() == run(fixed.options(checked=False), 37)[:38].tolist() != [0] * 38
 
 
 def test_a_barrier_takes_eight_bytes_to_test_and_none_unchecked():
