@@ -63,7 +63,7 @@ class Watcher:
     def end(self) -> None:
         """Every unit of the batch has left."""
 
-    def new_life(self, block: Block) -> None:
+    def new_lifetime(self, block: Block) -> None:
         """The running units pass a shared buffer's declaration, or free it."""
 
     def barrier(self, op: Op, meeting: Meeting, present: Mask, absent: Mask) -> None:

@@ -86,13 +86,13 @@ def _declare_shared(machine: Machine, op: Op) -> None:
     """The bytes stay as they are: until its first access they may be another buffer's."""
     reference = machine.memory.reference(op)
     machine.define(op.result, reference)
-    machine.watcher.new_life(machine.memory.blocks[reference[0, 0]])
+    machine.watcher.new_lifetime(machine.memory.blocks[reference[0, 0]])
 
 
 @rule(ops.FREE)
 def _free(machine: Machine, op: Op) -> None:
     for block, _ in machine.memory.referents(machine.registers[op.operands[0]], machine.strand.mask):
-        machine.watcher.new_life(block)
+        machine.watcher.new_lifetime(block)
 
 
 @rule(ops.LOCAL)

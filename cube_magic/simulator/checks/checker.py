@@ -187,7 +187,7 @@ class Checker(Shadow):
         describe: Callable[[], Finding],
         gravity: int = len(Apart),
     ) -> None:
-        """A missing wait is graver than any missing barrier, which would not cure it."""
+        """A missing wait is graver than any missing barrier, which would not fix it."""
         self._findings.add(_race_key(earlier, access.op.span), count, describe, access.block.name, gravity)
 
     def _stop_after_fault(self, loop: Span) -> NoReturn:

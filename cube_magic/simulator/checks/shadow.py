@@ -108,10 +108,10 @@ class Shadow(Watcher, ABC):
         self._order.waited(phases, units)
         self._bulk_shared.waited(phases, units)
 
-    def new_life(self, block: Block) -> None:
-        self._contents.new_life(block)
+    def new_lifetime(self, block: Block) -> None:
+        self._contents.new_lifetime(block)
         if self._order.is_hopper:
-            self._bulk_shared.new_life(block, self._machine.op, self._machine.strand.mask)
+            self._bulk_shared.new_lifetime(block, self._machine.op, self._machine.strand.mask)
 
     def fence(self) -> None:
         self._order.fence(self._machine.strand.mask)

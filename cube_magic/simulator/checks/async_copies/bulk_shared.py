@@ -37,8 +37,8 @@ class _Watched:
     bulk: BulkOp
     awaited_at: Lanes
     """By unit."""
-    life: int
-    """How many lives of its buffer the unit had seen begin when it started."""
+    lifetime: int
+    """How many lifetimes of its buffer the unit had seen begin when it started."""
 
 
 class BulkShared:
@@ -52,7 +52,7 @@ class BulkShared:
         self._in_flight = defaultdict(lambda: defaultdict(dict))
         self._signalled: defaultdict[Phases, list[_Watched]] = defaultdict(list)
         self._unawaited: dict[BulkOp, _Watched] = {}
-        self._lives: dict[Block, tuple[Lanes, Op]] = {}
+        self._lifetimes: dict[Block, tuple[Lanes, Op]] = {}
 
     def hazards(self, access: BatchAccess) -> Iterator[Hazard]:
         batch, block = self._clock.batch, access.block
@@ -78,8 +78,8 @@ class BulkShared:
             same_reader = not old.writes and (old.unit, old.op.kind) == (bulk.unit, bulk.op.kind)
             if (bulk.writes or same_reader) and _covers(bulk, old):
                 del bulk_ops[old]
-        life = self._lives[bulk.block][0][bulk.row, bulk.unit]
-        bulk_ops[bulk] = _Watched(bulk, self._barrier_objects.no_waits(), life)
+        lifetime = self._lifetimes[bulk.block][0][bulk.row, bulk.unit]
+        bulk_ops[bulk] = _Watched(bulk, self._barrier_objects.no_waits(), lifetime)
         if bulk.op.kind is ops.TILE_LOAD:
             self._unawaited[bulk] = bulk_ops[bulk]
 
@@ -99,19 +99,19 @@ class BulkShared:
         for watched in loads:
             bulk = watched.bulk
             self.ended(bulk, units)
-            if self._lives[bulk.block][0][bulk.row, units].min() <= watched.life:
+            if self._lifetimes[bulk.block][0][bulk.row, units].min() <= watched.lifetime:
                 self._unawaited.pop(bulk, None)
         loads[:] = [watched for watched in loads if watched.bulk in self._of_cube(watched.bulk)]
 
-    def new_life(self, block: Block, op: Op, mask: Lanes) -> None:
-        counts = self._lives[block][0] if block in self._lives else 0
-        self._lives[block] = counts + self._clock.batch.spread(mask), op
+    def new_lifetime(self, block: Block, op: Op, mask: Lanes) -> None:
+        counts = self._lifetimes[block][0] if block in self._lifetimes else 0
+        self._lifetimes[block] = counts + self._clock.batch.spread(mask), op
 
     def unawaited(self) -> Iterator[tuple[BulkOp, Op | None]]:
-        """At the end: the loads that nobody waited for in time, each with the op that ended its buffer's life."""
+        """At the end: the loads that nobody waited for in time, each with the op that ended its buffer's lifetime."""
         for bulk, watched in self._unawaited.items():
-            counts, last = self._lives[bulk.block]
-            yield bulk, last if counts[bulk.row].max() > watched.life else None
+            counts, last = self._lifetimes[bulk.block]
+            yield bulk, last if counts[bulk.row].max() > watched.lifetime else None
 
     def _of_cube(self, bulk: BulkOp) -> dict[BulkOp, _Watched]:
         return self._in_flight[self._storages[bulk.block.owner]][bulk.row]
