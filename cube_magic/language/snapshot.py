@@ -93,6 +93,19 @@ class Snapshot:
                 return False
         return not self._contents or all(_same_contents(*entry) for entry in self._contents.values())
 
+    def test_as_text(self, constant: Callable[[object], str]) -> str:
+        """`hold()` for generated code, with its loops unrolled. `constant` gives a name to an object."""
+        missing, hold = constant(MISSING), f"{constant(self.hold)}()"
+        lookups = [
+            *((f"{constant(owner)}.get(", key, value) for _, owner, key, value in self._items.values()),
+            *(
+                (f"getattr({constant(owner)}, ", name, value)
+                for owner, name, value in self._attributes.values()
+            ),
+        ]
+        tests = [f"{call}{constant(key)}, {missing}) is {constant(value)}" for call, key, value in lookups]
+        return hold if self._contents or not tests else f"({' and '.join(tests)} or {hold})"
+
     def changed(self) -> Iterator[object]:
         """The objects that are not as they were."""
         for owner, mapping, key, value in self._items.values():

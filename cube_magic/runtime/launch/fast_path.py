@@ -167,8 +167,8 @@ class _Writer:
             return f"{a}{attribute} == {self._constant(eval(f'array{attribute}', {'array': array}))}"
 
         if not library.has_guard:
-            self._require(f"type({a}) is {self._constant(type(array))}")
-            self._require(as_before(".dtype"), as_before(".data.device_id"))
+            self._require(f"type({a}) is {self._constant(type(array))}", as_before(".data.device_id"))
+            self._require(f"({a}.dtype is {self._constant(array.dtype)} or {as_before('.dtype')})")
         if not libraries.is_plain(type(array)):
             self._require(f"not {self._constant(masks.has_mask)}({a})")
         if not view.nbytes:
@@ -283,7 +283,7 @@ class _Writer:
                 f"{constant(function)}.{part} is {constant(getattr(function, part))}"
                 for part in ("__code__", "__defaults__", "__kwdefaults__")
             ),
-            f"{constant(self._variant.result.dependencies.hold)}()",
+            self._variant.result.dependencies.test_as_text(constant),
         )
         numbers = [self._fields.get(field) or constant(number) for field, number in repeat.fields.items()]
         variant, where = constant(self._variant), constant(self._call.launch.where)
