@@ -57,22 +57,11 @@ def sections() -> list[Section]:
     host = {name: getattr(cube_magic, name) for name in cube_magic.__all__ if name not in NAMES | TYPE_NAMES}
     errors = {name: x for name, x in host.items() if isinstance(x, type) and issubclass(x, Exception)}
     of_kernels = ["over", "on", "options", "compile", "check", "benchmark", "inspect"]
-    of_compiled = [
-        "layout",
-        "advice",
-        "warnings",
-        "ir",
-        "cuda_source",
-        "cubin",
-        "registers",
-        "inspect",
-        "save",
-    ]
     of_reports = ["bank_conflicts", "global_transactions", "per_unit"]
     return [
         Section("On the host", {name: x for name, x in host.items() if name not in errors}),
         Section("Kernels", _members(cube_magic.Kernel, "kernel", of_kernels)),
-        Section("Compiled kernels", _members(CompiledKernel, "compiled", of_compiled), _doc(CompiledKernel)),
+        Section("Compiled kernels", _members(CompiledKernel, "compiled"), _doc(CompiledKernel)),
         Section("Reports", _members(Report, "report", of_reports), _doc(Report)),
         Section("Errors and warnings", errors),
         Section("Types", TYPE_NAMES),

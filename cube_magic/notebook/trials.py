@@ -21,9 +21,9 @@ from cube_magic.inspector import words
 from cube_magic.ir.memory import ArrayParam
 from cube_magic.notebook.subject import Subject
 from cube_magic.pipeline import as_written
+from cube_magic.runtime.benchmark import Timing
 from cube_magic.runtime.devices import host_copies
 from cube_magic.runtime.errors import LimitError
-from cube_magic.runtime.launch.benchmark import Timing
 from cube_magic.runtime.launch.binding import bind
 from cube_magic.runtime.shapes import Dim3
 from cube_magic.simulator import Report, check

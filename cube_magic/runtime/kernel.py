@@ -19,8 +19,8 @@ from cube_magic.runtime.subscripts import Shaped as Shaped  # pickles of format 
 
 if TYPE_CHECKING:
     from cube_magic.inspector import Inspection
+    from cube_magic.runtime.benchmark import Timing
     from cube_magic.runtime.compile.compiled import CompiledKernel
-    from cube_magic.runtime.launch.benchmark import Timing
     from cube_magic.runtime.launch.launcher import Launcher
     from cube_magic.simulator import Report
 
@@ -115,7 +115,7 @@ class Kernel(Launching, CubeFunction):
         >>> double.benchmark[1, 4](np.ones(4, np.float32)).median > 0  # in seconds
         True
         """
-        from cube_magic.runtime.launch.benchmark import benchmark
+        from cube_magic.runtime.benchmark import benchmark
 
         return Launchable(self, "benchmark", partial(benchmark, self._launcher))
 

@@ -12,8 +12,8 @@ from cube_magic.runtime.subscripts import Launchable, Shaped, Subscriptable
 
 if TYPE_CHECKING:
     from cube_magic.inspector import Inspection
+    from cube_magic.runtime.benchmark import Timing
     from cube_magic.runtime.compile.compiled import CompiledKernel
-    from cube_magic.runtime.launch.benchmark import Timing
     from cube_magic.simulator import Report
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from cube_magic import CompileError, autotune, cdiv
+from cube_magic.runtime import benchmark
 from cube_magic.runtime.devices.sim import Simulator
 from cube_magic.runtime.errors import FindingsError
-from cube_magic.runtime.launch import benchmark
 from cube_magic.runtime.launch.interception import Interceptor
 from tests.support import load
 

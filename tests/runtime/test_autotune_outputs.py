@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from cube_magic import autotune, cdiv, f16
-from cube_magic.runtime.launch import benchmark
+from cube_magic.runtime import benchmark
 from tests.support import load
 
 RELEASED = Path(__file__).with_name("released")

@@ -63,12 +63,12 @@ def assert_as_the_slow_path(fake, slow_paths, kernel, calls):
 def test_a_repeated_launch_takes_a_fast_path_with_its_own_addresses_and_numbers(fake, slow_paths):
     k, x = kernels(), fake.array(floats(4))
     outs = [fake.array(floats(4)) for _ in range(3)]
-    with Interceptor() as watch:
+    with Interceptor() as interceptor:
         for factor, out in zip((1.5, 2.5, -1.0), outs):
             k.scale[1, 4](x, factor=factor, out=out)
     synchronize()
     assert [out.memory[1] for out in outs] == [3, 5, -2] and len(slow_paths) == 1
-    assert watch.calls[k.scale].kwargs["out"] is outs[2]
+    assert interceptor.calls[k.scale].kwargs["out"] is outs[2]
 
 
 def test_a_fast_path_is_never_taken_where_the_slow_path_would_differ(fake, slow_paths):

@@ -75,7 +75,7 @@ def test_a_torch_side_stream_needs_no_synchronisation(torch):
     k, x = kernels(), torch.zeros(1024, device="cuda")
     k.increment[4, 256](x)
     torch.cuda.synchronize()
-    for increment in (k.increment, k.increment.options(checked=True)):  # by a route, and the long way
+    for increment in (k.increment, k.increment.options(checked=True)):  # by a fast path, and by the slow path
         with torch.cuda.stream(side := torch.cuda.Stream()):
             torch.cuda._sleep(SLOW_CYCLES)
             x.fill_(1)

@@ -195,10 +195,10 @@ def test_check_writes_the_outputs_and_raises_no_fault():
 
 def test_a_watch_sees_and_steers_launches_while_it_lasts():
     k, out = kernels(), ints()
-    with Interceptor(Settings.of(reuse=False, checked=False)) as watch:
+    with Interceptor(Settings.of(reuse=False, checked=False)) as interceptor:
         k.arena.options(checked=True)[1, 32](out, N=8)
     k.store_k[1, 1](out)
-    ((kernel, call),) = watch.calls.items()
+    ((kernel, call),) = interceptor.calls.items()
     assert kernel is k.arena and call.args[0] is out and call.kwargs == {"N": 8}
     assert (call.launch.where, call.launch.cube_count) == ("the simulator", (1, 1, 1))
     options = call.launch.variant.specialisation.options
@@ -207,11 +207,11 @@ def test_a_watch_sees_and_steers_launches_while_it_lasts():
 
 def test_a_checking_watch_fails_a_launch_with_findings():
     k = load(RACY)
-    with Interceptor(check=True) as watch:
+    with Interceptor(check=True) as interceptor:
         k.f[1, 1](ints())
         with pytest.raises(FindingsError, match="race"):
             k.f[1, 2](ints())
-    assert watch.calls[k.f].launch.report.findings[0].kind == "race"
+    assert interceptor.calls[k.f].launch.report.findings[0].kind == "race"
 
 
 def test_a_kernel_shows_its_latest_launch():

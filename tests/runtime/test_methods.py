@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from cube_magic import UNIT_POS, Array, autotune, comptime, cube, f32
-from cube_magic.runtime.launch import benchmark
+from cube_magic.runtime import benchmark
 
 pytestmark = pytest.mark.usefixtures("sim")
 

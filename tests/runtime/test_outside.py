@@ -116,6 +116,7 @@ def test_importing_loads_nothing_heavy():
     heavy = {
         "IPython",
         "ml_dtypes",
+        "networkx",
         "cupy",
         "torch",
         "llvmlite",

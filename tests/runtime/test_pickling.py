@@ -174,3 +174,8 @@ def test_pickles_of_the_first_release_load(sim):
     for launch in (kernel[1, 4], on_sim[1, 4], tuned[2, 4], shaped):
         launch(x)
     assert x.tolist() == [404, 405, 406, 407] and repr(on_sim) == "<kernel shift backend=sim reuse=False>"
+
+
+@pytest.mark.parametrize("name", ["benchmark\nTiming", "autotune\nTuning", "autotune\nTrial"])
+def test_the_classes_of_stored_timings_keep_their_names(name):
+    assert pickle.loads(f"ccube_magic.runtime.{name}\n.".encode()).__name__ == name.split()[1]

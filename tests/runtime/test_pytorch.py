@@ -1,4 +1,4 @@
-"""Launches under autograd, PyTorch's tracers and `torch.compile`, the long way and by a route."""
+"""Launches under autograd, PyTorch's tracers and `torch.compile`, by the slow path and by a fast path."""
 
 import dataclasses
 import io
@@ -22,7 +22,7 @@ NO_GRADIENT = r"kernel `\w+`.*has no gradient"
 
 @pytest.fixture(params=["host", "stand-in", pytest.param("cuda", marks=pytest.mark.gpu)])
 def scale(request, monkeypatch):
-    """`scale(x, out)` doubles four floats and gives `out`. On a GPU it has learnt a route for plain tensors."""
+    """`scale(x, out)` doubles four floats and gives `out`. On a GPU it has learnt a fast path for plain tensors."""
     if request.param == "host":
         monkeypatch.setenv("CUBE_BACKEND", "sim")
     elif request.param == "cuda":
@@ -45,7 +45,7 @@ def scale(request, monkeypatch):
         return out
 
     scale(torch.ones(4))
-    scale.has_routes = request.param != "host"
+    scale.has_fast_paths = request.param != "host"
     return scale
 
 
@@ -120,7 +120,7 @@ def test_a_tensor_whose_storage_lacks_its_values_is_refused(scale, make, says):
     assert scale(shrunk(32)).tolist() == [2] * 4
 
 
-def test_a_route_is_not_taken_by_a_tensor_of_another_kind(scale):
+def test_a_fast_path_is_not_taken_by_a_tensor_of_another_kind(scale):
     ramp = torch.arange(12.0)
     for x in (ramp[:8:2], ramp[4:8], ramp[4:5].expand(4), ramp[:1], ramp[::12], ramp[:3], ramp[:0]):
         assert torch.equal(scale(x), 2 * x)
@@ -129,7 +129,7 @@ def test_a_route_is_not_taken_by_a_tensor_of_another_kind(scale):
             scale(x, torch.zeros(4))
 
 
-def test_a_route_looks_for_the_mask_of_a_subclass(scale):
+def test_a_fast_path_looks_for_the_mask_of_a_subclass(scale):
     class Gappy(torch.Tensor):
         mask = None
 
@@ -208,12 +208,12 @@ def test_a_backward_pass_that_avoids_the_kernel_works(scale):
     torch.save(leaf, io.BytesIO())
 
 
-def test_launches_under_autograd_keep_to_their_route(scale, monkeypatch):
+def test_launches_under_autograd_keep_to_their_fast_path(scale, monkeypatch):
     scale(w := weights())
     slow_paths, bind = [], launcher.bind
     monkeypatch.setattr(launcher, "bind", lambda *args: slow_paths.append(1) or bind(*args))
     assert scale(w).requires_grad and not scale(torch.ones(4)).requires_grad
-    assert len(slow_paths) == (0 if scale.has_routes else 2)
+    assert len(slow_paths) == (0 if scale.has_fast_paths else 2)
 
 
 def test_a_function_or_a_custom_op_gives_the_gradient(scale):
@@ -272,7 +272,7 @@ def test_a_tracer_is_refused_and_takes_a_custom_op(scale, trace):
             trace(function, torch.ones(4))
 
 
-def test_a_jit_trace_keeps_a_function_and_learns_no_route_from_it(scale):
+def test_a_jit_trace_keeps_a_function_and_learns_no_fast_path_from_it(scale):
     function = as_a_function(scale)
     assert torch.jit.trace(lambda x: function(x), torch.ones(4))(torch.full((4,), 5.0)).tolist() == [10] * 4
     with pytest.raises(TypeError, match="custom_op"):

@@ -47,7 +47,7 @@ def shape_of_last(kernel):
 
 @pytest.fixture
 def k(monkeypatch):
-    monkeypatch.setattr("cube_magic.runtime.launch.benchmark.MOST_RUNS", 1)
+    monkeypatch.setattr("cube_magic.runtime.benchmark.MOST_RUNS", 1)
     return load(SOURCE)
 
 

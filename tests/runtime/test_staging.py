@@ -42,7 +42,7 @@ def test_a_thin_slice_travels_without_its_gaps_and_keeps_its_alignment(part):
     np.testing.assert_array_equal(packed.numpy(), view.numpy())
 
 
-def test_a_mirror_on_the_host_keeps_the_strides_and_copies_the_elements_alone():
+def test_a_copy_on_the_host_keeps_the_strides_and_copies_the_elements_alone():
     column = floats(6, 301)[:, 5]
     copy = Copies({"x": view_of(column)}, HOST).fill().views["x"]
     assert copy.strides == column.strides and (copy.numpy() == column).all()

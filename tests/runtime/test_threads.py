@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from cube_magic import autotune, forking, simulator
+from cube_magic.runtime import benchmark
 from cube_magic.runtime.autotune import winners
 from cube_magic.runtime.compile import variants
 from cube_magic.runtime.devices.sim import Simulator
-from cube_magic.runtime.launch import benchmark
 from tests.runtime.kernels import floats, kernels
 
 needs_fork = pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")

@@ -108,7 +108,7 @@ def test_other_back_ends_and_the_checker_take_them(vulkan, no_default):
 
 
 def test_a_benchmark_leaves_them_alone(vulkan, no_default, monkeypatch):
-    monkeypatch.setattr("cube_magic.runtime.launch.benchmark.MOST_RUNS", 1)
+    monkeypatch.setattr("cube_magic.runtime.benchmark.MOST_RUNS", 1)
     x = to_vulkan(np.ones(1000, np.float32))
     timing = KERNELS.add.benchmark[4, 256](x, x)
     assert timing.where == vulkan.description

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import functools
-import importlib
 import sys
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -79,12 +79,11 @@ def _from_cupy(array: Any) -> View:
 
 
 @functools.cache
-def pytorch() -> Any:
+def pytorch() -> SimpleNamespace:
     """Our own modules for PyTorch, which import it."""
     with forking.deferred:
-        importlib.import_module("cube_magic.runtime.arrays.pytorch.autograd")
-        importlib.import_module("cube_magic.runtime.arrays.pytorch.tensors")
-    return sys.modules["cube_magic.runtime.arrays.pytorch"]
+        from cube_magic.runtime.arrays.pytorch import autograd, tensors
+    return SimpleNamespace(autograd=autograd, tensors=tensors)
 
 
 def _from_torch(tensor: Any) -> View:

@@ -6,11 +6,12 @@ import itertools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from cube_magic.runtime.autotune.table import Trial, Tuning
 from cube_magic.runtime.autotune.tuned import Tuned
 from cube_magic.runtime.errors import ArgumentTypeError, ArgumentValueError
 from cube_magic.runtime.kernel import cube
 
-__all__ = ["Tuned", "autotune"]
+__all__ = ["Trial", "Tuned", "Tuning", "autotune"]
 
 MOST_CONFIGS = 1000
 

@@ -13,7 +13,7 @@ from cube_magic.runtime.kernel import Kernel
 from cube_magic.runtime.shapes import Names, cube_count_of, evaluated
 
 if TYPE_CHECKING:
-    from cube_magic.runtime.launch.benchmark import Timing
+    from cube_magic.runtime.benchmark import Timing
     from cube_magic.runtime.launch.request import Request
 
 Config = dict[str, Any]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from cube_magic.runtime.autotune.space import Config
-from cube_magic.runtime.launch.benchmark import Timing, duration
+from cube_magic.runtime.benchmark import Timing, duration
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from cube_magic.inspector import Inspection
     from cube_magic.runtime.autotune.table import Tuning
     from cube_magic.runtime.autotune.winners import Winners
-    from cube_magic.runtime.launch.benchmark import Timing
+    from cube_magic.runtime.benchmark import Timing
     from cube_magic.simulator import Report
 
 

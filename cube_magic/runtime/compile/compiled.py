@@ -14,6 +14,8 @@ from cube_magic.runtime.compile.variants import Variant
 from cube_magic.runtime.errors import without_our_frames
 
 if TYPE_CHECKING:
+    import networkx
+
     from cube_magic.advice import Advice
     from cube_magic.inspector import Inspection
 
@@ -75,6 +77,41 @@ class CompiledKernel:
         from cube_magic.advice import advise
 
         return advise(self._variant.result)
+
+    @property
+    @forking.deferred
+    def conflict_graph(self) -> networkx.Graph:
+        """The shared buffers by name, joined where two may not share bytes.
+
+        >>> @cube
+        ... def mix(x: Array[f32]):
+        ...     a, b = SharedMemory(f32, 64), SharedMemory(f32, 64)
+        ...     a[UNIT_POS], b[UNIT_POS] = x[UNIT_POS], 1.0
+        ...     sync_cube()
+        ...     x[UNIT_POS] = a[0] + b[1]
+        >>> graph = mix.compile(cube_dim=64).conflict_graph
+        >>> list(graph.edges), graph.nodes["b"]["size"]
+        ([('a', 'b')], 256)
+        """
+        from cube_magic.allocator.graphs import conflict_graph
+
+        return conflict_graph(self._variant.result.allocation)
+
+    @property
+    @forking.deferred
+    def flow_graph(self) -> networkx.DiGraph:
+        """The basic blocks, each with its `lines`, and the `buffers` and `variables` that are alive in it.
+
+        >>> @cube
+        ... def clip(x: Array[f32]):
+        ...     if x[UNIT_POS] < 0:
+        ...         x[UNIT_POS] = 0
+        >>> list(clip.compile().flow_graph.edges)
+        [(0, 1), (0, 2), (1, 3), (2, 3)]
+        """
+        from cube_magic.allocator.graphs import flow_graph
+
+        return flow_graph(self._variant.result.allocation)
 
     @property
     def ir(self) -> str:

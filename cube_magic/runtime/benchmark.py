@@ -5,13 +5,15 @@ from __future__ import annotations
 import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cube_magic import printing
 from cube_magic.runtime.arrays.arguments import Arguments
 from cube_magic.runtime.devices.interface import Stopwatch
 from cube_magic.runtime.errors import ArgumentValueError
-from cube_magic.runtime.launch.launcher import Launcher
+
+if TYPE_CHECKING:
+    from cube_magic.runtime.launch.launcher import Launcher
 
 WARM_UP_SECONDS = 0.025
 MEASURED_SECONDS = 0.1
