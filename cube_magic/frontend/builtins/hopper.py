@@ -1,4 +1,4 @@
-"""Hopper's barrier objects, tile copies, roles and products."""
+"""Hopper's barrier objects, bulk copies, roles and products."""
 
 from __future__ import annotations
 
@@ -98,37 +98,37 @@ def _require_groups(t: Tracer, name: str) -> None:
 def copy_tile(t: Tracer, to: Any, source: Any, corner: Any, barrier: Any = None) -> None:
     stores = isinstance(to, View) and to.space is Space.GLOBAL
     array, view = (to, source) if stores else (source, to)
-    tile, (reference, offset, guard) = box_of(t, view, "a tile")
-    _check_copy(t, tile, array)
+    box, (reference, offset, guard) = box_of(t, view, "a box")
+    _check_copy(t, box, array)
     coordinates, inside = _corner(t, array, corner, stores)
     operands = [reference, offset, t.both(guard, inside), array.reference]
     if stores and barrier is not None:
         raise t.error("a copy to an array takes no barrier", "Use `copy_commit()` and `copy_wait()`.")
     if stores:
-        t.emit(ops.TILE_STORE, [*operands, *coordinates], attr=tile)
+        t.emit(ops.TILE_STORE, [*operands, *coordinates], attr=box)
     else:
-        t.emit(ops.TILE_LOAD, [*operands, *barrier_address(t, barrier), *coordinates], attr=tile)
+        t.emit(ops.TILE_LOAD, [*operands, *barrier_address(t, barrier), *coordinates], attr=box)
 
 
-def _check_copy(t: Tracer, tile: Box, array: Any) -> None:
+def _check_copy(t: Tracer, box: Box, array: Any) -> None:
     if not isinstance(array, View) or not _is_whole_argument(array):
         raise t.error(
             "`copy_tile` copies between shared memory and a whole array argument, as it was passed",
-            "Choose the place with the corner, as in copy_tile(tile, x, (head, row, 0), barrier).",
+            "Choose the place with the corner, as in copy_tile(box, x, (head, row, 0), barrier).",
         )
-    if array.element is not tile.element:
-        raise t.error(f"a copy cannot convert between {array.element} and {tile.element}")
-    if not 1 + (tile.rows > 1) <= len(array.shape) <= _MOST_AXES:
+    if array.element is not box.element:
+        raise t.error(f"a copy cannot convert between {array.element} and {box.element}")
+    if not 1 + (box.rows > 1) <= len(array.shape) <= _MOST_AXES:
         raise t.error(
-            f"a tile's array has at most {_MOST_AXES} axes, and at least 2 unless the tile is one row; "
+            f"a box's array has at most {_MOST_AXES} axes, and at least 2 unless the box is one row; "
             f"`{array.name}` has {len(array.shape)}"
         )
-    if tile.transposed:
-        raise t.error("`copy_tile` cannot transpose", "Copy the tile as it is, and use its `.T` afterwards.")
-    if max(tile.rows, tile.columns) > _LONGEST_SIDE or tile.row_bytes % WIDEST_ACCESS:
+    if box.transposed:
+        raise t.error("`copy_tile` cannot transpose", "Copy the box as it is, and use its `.T` afterwards.")
+    if max(box.rows, box.columns) > _LONGEST_SIDE or box.row_bytes % WIDEST_ACCESS:
         raise t.error(
             f"a panel has at most {_LONGEST_SIDE} rows and columns, and rows of a multiple of {WIDEST_ACCESS} "
-            f"bytes; this is {tile.rows} x {tile.columns} of {tile.element}"
+            f"bytes; this is {box.rows} x {box.columns} of {box.element}"
         )
 
 
@@ -146,10 +146,10 @@ def _corner(t: Tracer, array: View, corner: Any, stores: bool) -> tuple[list[Val
         raise t.error(f"the corner needs an index for each of the {len(array.shape)} axes of `{array.name}`")
     coordinates = [_coordinate(t, index) for index in indices]
     step = WIDEST_ACCESS // array.element.size
-    message = f"a tile must start on a column of `{array.name}` that is a multiple of {step}"
+    message = f"a box must start on a column of `{array.name}` that is a multiple of {step}"
     array = require_multiple(t, array, coordinates[-1], step, message)
     for index in coordinates if stores and t.checks != "none" else ():
-        message = f"a tile cannot be stored from index {{}} of `{array.name}`, which is negative"
+        message = f"a box cannot be stored from index {{}} of `{array.name}`, which is negative"
         array = require(t, array, t.compute(ops.GE, index, Constant(I32, 0)), message, index)
     return coordinates, array.valid
 
@@ -171,12 +171,12 @@ def _coordinate(t: Tracer, index: Any) -> Value:
 def wgmma(t: Tracer, a: Any, b: Any, acc: Any = None) -> Fragment:
     _require_groups(t, "wgmma")
     right, right_address = _side(t, b, "`b`")
-    (depth, columns), tiles = right.shape, [right]
+    (depth, columns), boxes = right.shape, [right]
     if isinstance(a, Fragment):
         type, shape, left = a.dtype, (a.shape[0] * GROUP // PLANE, a.shape[1]), _left_words(t, a)
     else:
-        tile, address = _side(t, a, "`a`")
-        type, shape, left, tiles = tile.element, tile.shape, list(address), [right, tile]
+        box, address = _side(t, a, "`a`")
+        type, shape, left, boxes = box.element, box.shape, list(address), [right, box]
     if type is not right.element or type not in HALVES:
         raise t.error(f"`wgmma` multiplies f16 by f16 or bf16 by bf16, not {type} by {right.element}")
     if shape != (PRODUCT_ROWS, depth) or depth % PRODUCT_STEP or columns > _LONGEST_SIDE:
@@ -186,18 +186,18 @@ def wgmma(t: Tracer, a: Any, b: Any, acc: Any = None) -> Fragment:
         )
     held = checked_shape(t, (_PLANE_ROWS, columns))
     operands = [*right_address, *left, *_sums(t, acc, held)]
-    op = t.emit(ops.WGMMA, operands, (F32,) * (columns // 2), tuple(tiles))
+    op = t.emit(ops.WGMMA, operands, (F32,) * (columns // 2), tuple(boxes))
     return Fragment(F32, held, tuple(Number(value, F32) for value in op.results))
 
 
 def _side(t: Tracer, view: Any, name: str) -> tuple[Box, tuple[Value, Value, Value]]:
-    tile, address = box_of(t, view, name)
-    if not tile.swizzled or tile.rows % SWIZZLE_ROWS:
+    box, address = box_of(t, view, name)
+    if not box.swizzled or box.rows % SWIZZLE_ROWS:
         raise t.error(
             f"{name} must be a multiple of {SWIZZLE_ROWS} rows of a swizzled buffer",
             "Declare it with swizzle=True.",
         )
-    return tile, address
+    return box, address
 
 
 def _left_words(t: Tracer, a: Fragment) -> list[Value]:

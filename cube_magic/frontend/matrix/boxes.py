@@ -1,4 +1,4 @@
-"""Views as the tiles that Hopper's copy engine and tensor cores take."""
+"""Views as the boxes that Hopper's copy engine and tensor cores take."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _PANELS_HINT = "Keep a wider matrix as panels: (4, 64, 64) is 64 rows of 256 col
 
 
 def box_of(e: Emitter, view: Any, what: str) -> tuple[Box, tuple[Value, Value, Value]]:
-    """The tile, and its reference, its offset in bytes and its guard."""
+    """The box, and its reference, its offset in bytes and its guard."""
     if not isinstance(view, View) or view.space is not Space.SHARED or view.barriers:
         raise e.error(f"{what} must be a view of shared memory, not {describe(view)}")
     if not isinstance(view.element, Scalar) or not 1 <= len(view.shape) <= 3:
@@ -40,13 +40,13 @@ def box_of(e: Emitter, view: Any, what: str) -> tuple[Box, tuple[Value, Value, V
         raise e.error(f"Hopper swizzles rows of up to {BANK_BYTES} bytes, and these have {row}", _PANELS_HINT)
     align = max(BANK_BYTES, SWIZZLE_ROWS * view.swizzled_row)
     panel_stride *= panels > 1
-    tile = Box(view.element, panels, rows, columns, panel_stride, bool(view.swizzled_row), is_transposed)
+    box = Box(view.element, panels, rows, columns, panel_stride, bool(view.swizzled_row), is_transposed)
     e.alignments.append((view.reference, align))
     offset = e.multiply(view.offset, Constant(view.offset.scalar, view.unit))
     message = f"{what} must start on a multiple of {align} bytes of `{view.name}`"
     if panel_stride % align:
         raise e.error(f"each panel of {message}, and they are {panel_stride} bytes apart")
-    return tile, (view.reference, offset, require_multiple(e, view, offset, align, message).valid)
+    return box, (view.reference, offset, require_multiple(e, view, offset, align, message).valid)
 
 
 def require_multiple(e: Emitter, view: View, value: Value, factor: int, message: str) -> View:

@@ -82,9 +82,9 @@ def set_registers(count: int) -> None:
 def copy_tile(
     to: Tensor, source: Tensor, corner: int | Sequence[int], barrier: BarrierValue | None = None
 ) -> None:
-    """Starts a bulk copy (TMA) between a shared tile and a whole array argument, at the array's index `corner`.
+    """Starts a bulk copy (TMA) between a shared box and a whole array argument, at the array's index `corner`.
 
-    One unit calls it. A copy into a tile is one arrival at `barrier`, once it has landed. A copy out of a tile
+    One unit calls it. A copy into a box is one arrival at `barrier`, once it has landed. A copy out of a box
     takes no barrier, and `copy_wait` waits for it.
 
     >>> @cube(arch="sm_90")
@@ -103,7 +103,7 @@ def copy_tile(
 def wgmma(a: Tensor | FragmentValue, b: Tensor, acc: FragmentValue | None = None) -> FragmentValue:
     """A group starts a @ b + acc: 64 x K times K x N, in `f16` or `bf16` (`wgmma.mma_async`).
 
-    `b` is a swizzled tile, and so is `a` unless it is the plane's 16 x K fragment. Each plane gets 16 rows of
+    `b` is a swizzled box, and so is `a` unless it is the plane's 16 x K fragment. Each plane gets 16 rows of
     the result, which it can use once `wgmma_wait` has given them back.
 
     >>> @cube(arch="sm_90")
