@@ -120,6 +120,8 @@ class Traffic:
     ways: int = 1
     """In shared memory, the most words that one bank had to serve in one phase."""
     bank_map: BankMap | None = field(default=None, repr=False)
+    hint: str = ""
+    """How to be rid of a bank conflict."""
 
     @property
     def line(self) -> int:
@@ -228,6 +230,7 @@ class Report:
         if self.traffic:
             means = ", ".join(f"{round(mean, 2):,g} {key}" for key, mean in self.per_unit.items())
             parts.append(f"{self._table()}\nper unit: {means}")
+            parts += dict.fromkeys(row.hint for row in self.traffic if row.hint)
         return "\n\n".join(parts)
 
     def _table(self) -> str:

@@ -201,7 +201,8 @@ def test_the_report_reads_as_text():
         "4     s       shared write            64      2  32-way bank conflict\n"
         "5     s       shared read              2      2\n"
         "5     out     global write             8      8\n"
-        "per unit: 1 global writes, 1 shared reads, 1 shared writes"
+        "per unit: 1 global writes, 1 shared reads, 1 shared writes\n\n"
+        "Pad `s`: give it the length `2112`, and write `s[i + i // 32]` for each `s[i]`."
     )
     assert str(report.findings[0]).startswith("race (63 times): unit 32 of cube 0 reads `s[0]` at line 5")
     assert "s[UNIT_POS * 32] = UNIT_POS" in str(report.findings[0])

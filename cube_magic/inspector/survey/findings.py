@@ -21,7 +21,8 @@ def notes(report: Report, listing: Listing) -> Iterator[Note]:
     for row, traffic in _worst_by_row(report, listing).items():
         if traffic.ways > 1:
             message = (
-                f"A plane’s {traffic.access} of `{traffic.buffer}` has a {traffic.ways}-way bank conflict."
+                f"A plane’s {traffic.access} of `{traffic.buffer}` has a {traffic.ways}-way bank conflict. "
+                f"{traffic.hint}"
             )
             yield Note("warning", message, (row,), place(traffic.span), f"{traffic.ways}-way")
     yield Note("note", " ".join([f"Checked {report.summary}.", *report.notes]))

@@ -62,7 +62,7 @@ class Checker(Shadow):
         super().__init__(grid.kernel, storages(grid.kernel, arguments), between_buffers=False)
         self._grid = grid
         self._progress = progress
-        self._traffic = TrafficMeter()
+        self._traffic = TrafficMeter(grid.kernel)
         self._bulk_global = BulkGlobal(self._storages, self._order)
         self._faulted = False
         self._cubes_begun = 0
@@ -164,7 +164,7 @@ class Checker(Shadow):
     def fault(self, error: KernelFault, buffer: str, units: Mask) -> None:
         assert error.span is not None
         self._faulted = True
-        found = finding(_KINDS[type(error)], buffer, (error.span,), error.message)
+        found = finding(_KINDS[type(error)], buffer, (error.span,), error.message, error.hint.rstrip("."))
         self._findings.add((found.kind, buffer, line_of(error.span)), self._batch.count(units), lambda: found)
 
     def _race(self, race: Race) -> None:

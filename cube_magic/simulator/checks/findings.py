@@ -13,6 +13,10 @@ def line_of(span: Span) -> tuple[Source, int]:
     return span.source, span.line
 
 
+def line_text(span: Span) -> str:
+    return f"line {span.line} of `{span.source.function}`" if span.caller else f"line {span.line}"
+
+
 def finding(kind: Kind, buffer: str, spans: tuple[Span, ...], what: str, hint: str = "") -> Finding:
     return Finding(kind, buffer, spans, f"{what}. {hint}." if hint else what, hint=hint and f"{hint}.")
 

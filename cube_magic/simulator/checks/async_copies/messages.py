@@ -7,9 +7,8 @@ from cube_magic.ir.nodes import Op
 from cube_magic.simulator.batch import Batch
 from cube_magic.simulator.checks.async_copies.bulk_global import Clash
 from cube_magic.simulator.checks.async_copies.bulk_shared import Hazard
-from cube_magic.simulator.checks.findings import finding
+from cube_magic.simulator.checks.findings import finding, line_text
 from cube_magic.simulator.checks.ordering.clock import Clock
-from cube_magic.simulator.checks.races.messages import line_text
 from cube_magic.simulator.hopper.state import BulkOp, Phases
 from cube_magic.simulator.report import Finding
 

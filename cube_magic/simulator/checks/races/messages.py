@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from cube_magic.diagnostics import Span
 from cube_magic.ir import ops
 from cube_magic.simulator.checks.async_copies.copy_async import EarlyAccess
-from cube_magic.simulator.checks.findings import finding, line_of
+from cube_magic.simulator.checks.findings import finding, line_text
 from cube_magic.simulator.checks.ordering.clock import Apart, Clock
+from cube_magic.simulator.checks.races import barrier_place
 from cube_magic.simulator.checks.races.detector import Race
 from cube_magic.simulator.machine import Machine
 from cube_magic.simulator.memory import Mode
@@ -21,14 +21,10 @@ _AFTER_A_RELAXED_ATOMIC = (
     "put `fence()` between that atomic and {later}"
 )
 _BETWEEN_ROLES = (
-    "HappensBefore them with a barrier that both units reach, such as `sync_named`, or `.arrive()` after {first} and "
+    "Order them with a barrier that both units reach, such as `sync_named`, or `.arrive()` after {first} and "
     "`.wait(phase)` before {second}. An arrival speaks only for its own unit, unless `sync_plane()` comes first"
 )
 _ONE_STORE = "No barrier can order one store: give each unit its own element, or use an atomic"
-_ONE_UPDATE = (
-    "If units update one element, use an atomic such as `atomic_add`; "
-    "otherwise read into a variable, then {barrier}, then write"
-)
 
 
 def describe(race: Race, clock: Clock, machine: Machine) -> Finding:
@@ -57,10 +53,6 @@ def describe_early_access(early: EarlyAccess, clock: Clock) -> Finding:
     return finding("race", block.name, (copy, span), what, hint)
 
 
-def line_text(span: Span) -> str:
-    return f"line {span.line} of `{span.source.function}`" if span.caller else f"line {span.line}"
-
-
 def _cure(race: Race, machine: Machine) -> str:
     if race.lacks_a_fence:
         return _AFTER_A_RELAXED_ATOMIC.format(later=line_text(race.access.op.span))
@@ -75,21 +67,10 @@ def _cure(race: Race, machine: Machine) -> str:
         )
     if race.earlier.is_copy:
         return f"Put {barrier} between the `copy_wait()` and {line_text(race.access.op.span)}"
-    first, second = _parting(race.earlier.span, race.access.op.span)
-    if first.line == second.line:
-        if race.earlier.mode is Mode.READ:
-            return _ONE_UPDATE.format(barrier=barrier)
-        return f"Put {barrier} after {line_text(first)}, before it runs again"
-    then, now = race.earlier.place, machine.strand.place
-    in_order = machine.scheduler.precedes(then, now)
-    if not in_order and not machine.scheduler.precedes(now, then):
-        return (
-            f"They are in different arms of a branch: split it in two, and put {barrier} between the halves"
-        )
-    if in_order and first.line > second.line:
-        return f"Put {barrier} after {line_text(first)}, before the next pass reaches {line_text(second)}"
-    first, second = sorted((first, second), key=lambda span: span.line)
-    return f"Put {barrier} between {line_text(first)} and {line_text(second)}, where every unit reaches it"
+    earlier = race.earlier
+    return barrier_place.cure(
+        barrier, earlier.span, earlier.place, earlier.mode is Mode.READ, race.access.op.span, machine
+    )
 
 
 def _is_in_a_role(race: Race, machine: Machine) -> bool:
@@ -99,11 +80,3 @@ def _is_in_a_role(race: Race, machine: Machine) -> bool:
     places = race.earlier.place, machine.strand.place
     steps = machine.program.steps
     return any(len(place) > 1 and steps[place[0]].kind is ops.IF for place in places)
-
-
-def _parting(one: Span, other: Span) -> tuple[Span, Span]:
-    """The two places, seen from the innermost call that holds both."""
-    for a, b in zip(reversed(list(one.chain())), reversed(list(other.chain()))):
-        if line_of(a) != line_of(b) or a.column != b.column:
-            break
-    return a, b

@@ -9,11 +9,13 @@ from typing import Literal
 import numpy as np
 
 from cube_magic.ir import ops
+from cube_magic.ir.memory import Buffer
+from cube_magic.ir.nodes import Kernel
 from cube_magic.ir.types import WIDEST_ACCESS, Space
 from cube_magic.simulator.batch import Batch, Lanes, Mask
 from cube_magic.simulator.checks.findings import line_of
-from cube_magic.simulator.checks.traffic import banks
-from cube_magic.simulator.memory import BatchAccess, Mode
+from cube_magic.simulator.checks.traffic import banks, padding
+from cube_magic.simulator.memory import BatchAccess, Mode, Owner
 from cube_magic.simulator.report import BankMap, LaneAccess, Traffic
 
 _REMEMBERED_PATTERNS = 1024
@@ -38,6 +40,7 @@ class _Cost:
 @dataclass(slots=True)
 class _Tally:
     first: Traffic
+    owner: Owner
     accesses: int = 0
     requests: int = 0
     transactions: int = 0
@@ -45,13 +48,16 @@ class _Tally:
     ways: int = 1
     bank_map: BankMap | None = None
 
-    def traffic(self) -> Traffic:
+    def traffic(self, hint: str) -> Traffic:
         first, counts = self.first, (self.accesses, self.requests, self.transactions, self.least)
-        return Traffic(first.span, first.buffer, first.space, first.access, *counts, self.ways, self.bank_map)
+        return Traffic(
+            first.span, first.buffer, first.space, first.access, *counts, self.ways, self.bank_map, hint
+        )
 
 
 class TrafficMeter:
-    def __init__(self) -> None:
+    def __init__(self, kernel: Kernel) -> None:
+        self._has_boxes = any(op.kind.hopper for op in kernel.walk())
         self._tallies: dict[Hashable, _Tally] = {}
         self._patterns: dict[Hashable, _Cost] = {}
 
@@ -67,7 +73,18 @@ class TrafficMeter:
             tally.ways, tally.bank_map = cost.ways, _bank_map(access, batch, cost.worst)
 
     def all(self) -> list[Traffic]:
-        return sorted((tally.traffic() for tally in self._tallies.values()), key=lambda row: row.line)
+        tallies = self._tallies.values()
+        cures = {owner: self._cure(owner) for owner in {tally.owner for tally in tallies if tally.ways > 1}}
+        rows = (tally.traffic(cures[tally.owner] if tally.ways > 1 else "") for tally in tallies)
+        return sorted(rows, key=lambda row: row.line)
+
+    def _cure(self, buffer: Owner) -> str:
+        assert isinstance(buffer, Buffer)
+        if self._has_boxes or "swizzle" in buffer.span.text:  # the rows of these cannot be padded
+            return padding.REARRANGE
+        return padding.cure(
+            buffer, [t.bank_map for t in self._tallies.values() if t.owner is buffer and t.bank_map]
+        )
 
     def _tally(self, access: BatchAccess) -> _Tally:
         block, span, name = access.block, access.op.span, _NAMES[access.mode]
@@ -75,7 +92,7 @@ class TrafficMeter:
         if key not in self._tallies:
             shared = block.space is Space.SHARED
             self._tallies[key] = _Tally(
-                Traffic(span, block.name, "shared" if shared else "global", name, 0, 0, 0, 0)
+                Traffic(span, block.name, "shared" if shared else "global", name, 0, 0, 0, 0), block.owner
             )
         return self._tallies[key]
 
