@@ -264,7 +264,7 @@ class Control:
                 schedule.let_others_run()
                 f.set(passes, 0)
         if loop.regions[0].ops[0].kind is not ops.POLL and not is_short(loop):
-            f.leave_if(schedule.is_set(Word.INTERRUPTED), schedule.exit, likely=False)
+            schedule.leave_loop_if(Word.INTERRUPTED, schedule.exit, e.exits[loop])
 
 
 class Counter:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 
+from cube_magic.backends.cpu.launch import exits
 from cube_magic.backends.cpu.llvm import Block
 from cube_magic.backends.cpu.locals import Locals
 from cube_magic.backends.cpu.plane import Lanes, Plane
@@ -32,6 +33,7 @@ class Emitter(Plane):
         self.locals = locals
         self.analysis = analysis
         self.sites = {op: number for number, op in enumerate(records.sites(kernel))}
+        self.exits = {op: number for number, op in enumerate(exits(kernel))}
         self.idle: Block = schedule.strand_end
         """Where to go once no lane is left here: to the nearest lanes that wait their turn."""
         self.loop_depth = 0

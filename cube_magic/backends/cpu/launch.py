@@ -10,6 +10,9 @@ from __future__ import annotations
 
 from enum import IntEnum
 
+from cube_magic.ir import ops
+from cube_magic.ir.nodes import Kernel, Op
+
 ENTRY = "run"
 
 ARENA_SLACK = 2048
@@ -24,6 +27,8 @@ class Word(IntEnum):
     """The first cube that no worker has taken. Workers write it often, so it is far from what they read."""
     SPINNING = 1
     """Set while some unit spins for long. The host clears it, to see whether that still holds."""
+    LEFT_AT = 2
+    """Where a worker left a loop early: one more than its number in `exits(kernel)`."""
     INTERRUPTED = 8
     """Set by the host, with LEAVE, to end the launch soon."""
     LEAVE = 9
@@ -36,3 +41,8 @@ class Word(IntEnum):
     NULL = 15
     """Stays 0: a base for absolute addresses. LLVM deletes accesses that it knows start at null."""
     ARGUMENTS = 16
+
+
+def exits(kernel: Kernel) -> list[Op]:
+    """The ops at which an interrupt may be noticed."""
+    return [op for op in kernel.walk() if op.kind is ops.POLL or op.kind in ops.LOOPS]

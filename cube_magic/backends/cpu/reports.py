@@ -71,7 +71,7 @@ def _print(e: Emitter, op: Op) -> None:
 
 
 def _poll(e: Emitter, op: Op) -> None:
-    e.f.leave_if(e.schedule.is_set(Word.LEAVE), e.schedule.cube_end, likely=False)
+    e.schedule.leave_loop_if(Word.LEAVE, e.schedule.cube_end, e.exits[op])
 
 
 RULES: dict[ops.OpDef, Rule] = {ops.CHECK: _check, ops.PRINT: _print, ops.POLL: _poll}

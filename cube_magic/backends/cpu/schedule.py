@@ -99,6 +99,15 @@ class Schedule:
         with self.f.when(self.f.op("xor", self.is_set(flag), 1)):
             self.f.store(constant(INT64, 1), word(self.f, self.launch, flag), volatile=True)
 
+    def leave_loop_if(self, flag: Word, target: Block, exit: int) -> None:
+        f = self.f
+        leaving, rest = f.new_block(), f.new_block()
+        f.branch(self.is_set(flag), leaving, rest, likely=False)
+        f.start(leaving)
+        f.store(constant(INT64, exit + 1), word(f, self.launch, Word.LEFT_AT), volatile=True)
+        f.jump(target)
+        f.start(rest)
+
     def _open_cubes(self) -> None:
         """Cubes are taken in order and run to their end, so one that has started never waits for a worker."""
         f = self.f

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from cube_magic import printing
-from cube_magic.backends.cpu.launch import ARENA_SLACK, Word
+from cube_magic.backends.cpu.launch import ARENA_SLACK, Word, exits
 from cube_magic.backends.cpu.llvm import CACHE_LINE
 from cube_magic.backends.cpu.preemption import work
 from cube_magic.float_mode import in_default_mode
@@ -72,6 +72,9 @@ class NativeProgram(Program):
         launch = _Launch(self, cube_count, arguments, threads)
         try:
             launch.run(caller_helps=effort < _TOO_LONG_FOR_THE_CALLER and not self.library.stack_bytes)
+        except KeyboardInterrupt as interrupt:
+            interrupt.add_note(launch.whereabouts())
+            raise
         finally:
             launch.print()
         launch.raise_fault()
@@ -137,6 +140,12 @@ class _Launch:
         words[Word.SPINNING], self._taken = 0, taken
         if self._stalls >= _STALLS_BEFORE_MORE_WORKERS:
             self._start(min(workers, _MOST_WORKERS - workers, int(words[Word.CUBES]) - taken))
+
+    def whereabouts(self) -> str:
+        """After an interrupt. One that came between two cubes has no line."""
+        kernel, left_at = self._program.kernel, int(self._block.words[Word.LEFT_AT])
+        place = f", at\n{exits(kernel)[left_at - 1].span.quote()}" if left_at else ""
+        return f"The CPU was running `{kernel.name}`{place}"
 
     def print(self) -> None:
         if self._log is not None:
