@@ -28,6 +28,7 @@ from cube_magic.diagnostics import (
 )
 from cube_magic.ir import ops
 from cube_magic.ir.attributes import Fault
+from cube_magic.ir.guards import guard_hint
 from cube_magic.ir.memory import MAX_RANK
 from cube_magic.ir.nodes import Kernel, Op
 from cube_magic.ir.types import Scalar
@@ -64,7 +65,8 @@ def fault_error(
     width, height, _ = kernel.cube_dim
     position = (unit % width, unit // width % height, unit // (width * height))
     where = f"unit {position_text(position)} of cube {position_text(cube)}, in kernel `{kernel.name}`"
-    return _ERRORS[check.attr.fault](check.span, f"{check.attr.describe(details)} ({where})")
+    hint = guard_hint(check.span, details) if check.attr.fault is Fault.INDEX else ""
+    return _ERRORS[check.attr.fault](check.span, f"{check.attr.describe(details)} ({where})", hint)
 
 
 def read_fault(kernel: Kernel, words: Sequence[int]) -> KernelFault:

@@ -6,6 +6,7 @@ import ast
 import functools
 import inspect
 from contextlib import suppress
+from numbers import Integral
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -14,8 +15,12 @@ from cube_magic.language.annotations import annotations_of, keep_enclosing_names
 from cube_magic.language.intrinsics import DeviceOnlyError
 from cube_magic.language.parameters import Parameter, Spec, Special
 from cube_magic.language.source import definition_of, span_of
-from cube_magic.language.syntax_trees import FunctionNode
+from cube_magic.language.syntax_trees import FunctionNode, returns_something
 from cube_magic.language.types import spec_of
+
+
+class NotLaunchedError(TypeError):
+    """A kernel was called with what looks like its grid, as CuPy's are."""
 
 
 class CubeFunction:
@@ -75,6 +80,13 @@ class CubeFunction:
         except DeviceOnlyError as error:
             error.kernel = self.name
             raise
+        except (TypeError, AttributeError) as error:
+            if not _looks_like_a_launch(args) or returns_something(self.tree):
+                raise
+            raise NotLaunchedError(
+                f"{error}. With no `[...]`, `{self.name}` runs as plain Python. To launch it, write "
+                f"`{self.name}[{args[0]}, {args[1]}](...)`, with its arguments in the parentheses"
+            ) from None
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -97,3 +109,8 @@ class CubeFunction:
             "Write Array[f32] or Tensor[f32, 2] for an array; f32, i32, int or float for a number; "
             "and comptime for anything that is fixed when the kernel is compiled.",
         )
+
+
+def _looks_like_a_launch(args: tuple[Any, ...]) -> bool:
+    sizes = [size for part in args[:2] for size in (part if isinstance(part, tuple) else [part])]
+    return len(args) in (2, 3) and all(isinstance(size, Integral) for size in sizes)

@@ -18,16 +18,18 @@ POSITIONS: set[str] = set()
 class DeviceOnlyError(RuntimeError):
     """Plain Python reached a name that only means something in a running kernel."""
 
-    def __init__(self, name: str, kernel: str = "kernel") -> None:
+    def __init__(self, name: str, kernel: str | None = None) -> None:
         super().__init__(name, kernel)
         self.name = name
         self.kernel = kernel
 
     def __str__(self) -> str:
-        return (
-            f"`{self.name}` only exists in a running kernel, and this call runs as plain Python. "
+        cure = (
             f"To launch it, give the grid: {self.kernel}[cube_count, cube_dim](...)"
+            if self.kernel
+            else "Move it inside the `def` of a kernel, which is one in a `%%cube` cell or under `@cube`"
         )
+        return f"`{self.name}` only exists in a running kernel, and this line runs as plain Python. {cure}"
 
 
 class _Name:

@@ -122,3 +122,10 @@ def _essence(code: CodeType) -> CodeType:
         for part in code.co_consts
     )
     return code.replace(co_consts=constants, co_flags=0, co_firstlineno=1, co_linetable=b"")
+
+
+def returns_something(node: ast.AST) -> bool:
+    if isinstance(node, ast.Return):
+        return node.value is not None and ast.unparse(node.value) != "None"
+    inner = (child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.FunctionDef))
+    return any(map(returns_something, inner))

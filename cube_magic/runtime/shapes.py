@@ -15,6 +15,8 @@ from cube_magic.targets import Target
 
 Dim3 = tuple[int, int, int]
 
+_ROUND_UP = ". `cdiv(n, size)` divides and rounds up; get it with `from cube_magic import cdiv`"
+
 
 @dataclass
 class Covering:
@@ -93,7 +95,7 @@ def _three(what: str, given: Any, least: int) -> Dim3:
     try:
         sizes = [operator.index(part) for part in parts]
     except TypeError:
-        cure = "; `cdiv(n, size)` divides and rounds up" if any(isinstance(p, float) for p in parts) else ""
+        cure = _ROUND_UP if any(isinstance(p, float) for p in parts) else ""
         raise ArgumentTypeError(
             f"{what} must be an int or a tuple of up to three ints, not {reprlib.repr(given)}{cure}"
         ) from None

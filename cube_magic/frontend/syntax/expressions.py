@@ -18,7 +18,7 @@ from cube_magic.frontend.python.containers import as_dict
 from cube_magic.frontend.python.iteration import Stream, each, visit
 from cube_magic.frontend.python.operators import apply, compare
 from cube_magic.frontend.python.special_methods import is_true
-from cube_magic.frontend.syntax import unsupported
+from cube_magic.frontend.syntax import misuse, unsupported
 from cube_magic.frontend.syntax.assignment import assign
 from cube_magic.frontend.trace.control import branch
 from cube_magic.frontend.trace.scope import Scope, assigned_in
@@ -109,6 +109,7 @@ def locate(t: Tracer, node: ast.expr) -> Any:
 
 
 def _locate_part(t: Tracer, node: ast.Subscript | ast.Attribute) -> Any:
+    misuse.refuse_form(t, node)
     if isinstance(node, ast.Attribute):
         refuse_foreign(t, node)
         return locate_attribute(t, locate(t, node.value), node.attr)
@@ -181,7 +182,12 @@ def conditional(t: Tracer, node: ast.IfExp) -> Any:
 
 @syntax(ast.Call)
 def call_expression(t: Tracer, node: ast.Call) -> Any:
-    return call_as_written(t, t.evaluate(node.func), node)
+    return call_as_written(t, callee_of(t, node), node)
+
+
+def callee_of(t: Tracer, node: ast.Call) -> Any:
+    misuse.refuse_form(t, node)
+    return t.evaluate(node.func)
 
 
 def call_as_written(t: Tracer, callee: Any, node: ast.Call) -> Any:
@@ -202,6 +208,7 @@ def call_as_written(t: Tracer, callee: Any, node: ast.Call) -> Any:
         if twice := [name for name in more if name in kwargs]:
             raise t.error(f"the argument `{twice[0]}` is given twice")
         kwargs |= more
+    misuse.refuse_arguments(t, callee, node, args)
     return call(t, callee, args, kwargs)
 
 

@@ -19,6 +19,7 @@ from cube_magic.frontend.syntax.assignment import assign, destination
 from cube_magic.frontend.syntax.expressions import (
     annotation_of,
     call_as_written,
+    callee_of,
     closure,
     condition,
     iterable,
@@ -46,7 +47,7 @@ def pass_(t: Tracer, node: ast.Pass) -> None:
 def expression(t: Tracer, node: ast.Expr) -> None:
     start = len(t.region.ops)
     if isinstance(node.value, ast.Call):
-        callee = t.evaluate(node.value.func)
+        callee = callee_of(t, node.value)
         value = call_as_written(t, callee, node.value)
     else:
         callee, value = None, t.evaluate(node.value)

@@ -23,6 +23,8 @@ from cube_magic.language.intrinsics import POSITIONS, Position
 from cube_magic.language.snapshot import MISSING, contents
 from cube_magic.language.trees import parts_of
 
+_MODULES = {"np": "numpy as np"} | {name: name for name in ("numpy", "math", "operator", "functools")}
+
 
 def read_name(t: Tracer, node: ast.Name) -> Any:
     name = node.id
@@ -63,6 +65,8 @@ def _undefined(t: Tracer, name: str) -> CompileError:
         return t.error(f"`{name}` is not defined", f"Import it: from cube_magic import {name}")
     if ours := unsupported.our_spelling(name):
         return t.error(f"`{name}` is not defined; here it is written {ours}")
+    if name in _MODULES:
+        return t.error(f"`{name}` is not defined", f"Import it outside the kernel: import {_MODULES[name]}")
     known = sorted({*t.scope.variables, *EXPORTS, *t.scope.function.__globals__})
     close = difflib.get_close_matches(name, known, 1, 0.75)
     return t.error(f"`{name}` is not defined", f"Did you mean `{close[0]}`?" if close else "")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 import reprlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from enum import Enum
 from inspect import Signature
@@ -62,8 +62,9 @@ def bind(
             param = _bind_one(name, spec, given[name], bound) if name in given else _implied(name, spec)
         except (ArgumentTypeError, ArgumentValueError) as error:
             declared = name if spec is Special.INFERRED else f"{name}: {getattr(spec, 'value', spec)}"
+            why = _foreign_launch(args) or error
             raise type(error)(
-                f"`{function.name}` got {_describe(given[name])} for `{declared}`: {error}"
+                f"`{function.name}` got {_describe(given[name])} for `{declared}`: {why}"
             ) from None
         assert param is not None
         params[name] = param
@@ -94,9 +95,19 @@ def by_name(
         bound = (signature.bind_partial if examples else signature.bind)(*args, **kwargs)
     except TypeError as error:
         count, declared = len(args) + len(kwargs), f"{name}({', '.join(signature.parameters)})"
-        raise ArgumentTypeError(f"`{declared}` got {count} argument{'s' * (count != 1)}: {error}") from None
+        why = _foreign_launch(args, kwargs.keys() - signature.parameters.keys()) or error
+        raise ArgumentTypeError(f"`{declared}` got {count} argument{'s' * (count != 1)}: {why}") from None
     bound.apply_defaults()
     return bound.arguments
+
+
+def _foreign_launch(args: Sequence[Any], unknown: Set[str] = frozenset()) -> str:
+    """The cure for a launch that is written as for Triton or CuPy."""
+    if options := sorted(unknown & {"num_warps", "num_stages", "stream", "shared_mem"}):
+        return f"leave out `{options[0]}`, since `[cube_count, cube_dim]` is all that a launch needs"
+    if len(args) == 1 and isinstance(args[0], tuple) and any(map(is_array, args[0])):
+        return "pass the arguments one by one, not in a tuple"
+    return ""
 
 
 def _require_examples(function: CubeFunction, given: Mapping[str, Any]) -> None:
