@@ -10,10 +10,17 @@ import ast
 import io
 import linecache
 import re
+from itertools import takewhile
 
 from IPython.core.inputtransformer2 import TransformerManager
 
 from cube_magic.diagnostics import CompileError, Source, Span
+from cube_magic.language import EXPORTS
+from cube_magic.runtime.autotune import autotune
+from cube_magic.runtime.kernel import cube
+
+LANGUAGE = {**EXPORTS, "cube": cube, "autotune": autotune}
+"""What a cell may use with no import."""
 
 _MAGIC = re.compile(r"\s*%%cube(?=\s|$)")
 _CUDA = re.compile(
@@ -26,6 +33,14 @@ Write the kernel as a Python function:
     __shared__ float s[256];              s = SharedMemory(f32, 256)
     __syncthreads();                      sync_cube()
     f<<<cubes, units>>>(x, n);            f[cubes, units](x, n)"""
+
+
+def is_cube_text(text: str) -> bool:
+    """Also under comments, and under magics such as `%%time`."""
+    heading = takewhile(
+        lambda line: not line.strip() or line.lstrip().startswith(("#", "%%")), text.split("\n")
+    )
+    return any(map(_MAGIC.match, heading))
 
 
 def rewrite(lines: list[str]) -> list[str]:

@@ -10,8 +10,10 @@ from typing import Any, NoReturn, TypeVar
 
 from IPython.core.error import UsageError
 
+from cube_magic.runtime.devices import PLATFORMS
 from cube_magic.runtime.errors import Refusal
 from cube_magic.runtime.settings import Settings
+from cube_magic.targets import TARGETS
 
 T = TypeVar("T")
 
@@ -62,6 +64,14 @@ def documented(magic: T) -> T:
     return magic
 
 
+def words_after(word: str) -> list[str]:
+    """What Tab offers: the values of a flag that takes one, or else the flags."""
+    actions = {action.option_strings[0]: action for action in _PARSER._actions}
+    if word not in actions or actions[word].nargs == 0:
+        return list(actions)
+    return {"--backend": [platform.name for platform in PLATFORMS], "--arch": list(TARGETS)}.get(word, [])
+
+
 def read_flags(line: str, defaults: dict[str, Any]) -> Flags:
     """`defaults` has the notebook's configuration, under the names of the options."""
     try:
@@ -69,6 +79,8 @@ def read_flags(line: str, defaults: dict[str, Any]) -> Flags:
         words = [word.strip("'\"") for word in shlex.split(line, comments=True, posix=False)]
     except ValueError as error:
         raise UsageError(f"{error} in {line}") from None
+    if "--help" in words or "-h" in words:
+        raise UsageError(_PARSER.format_help().rstrip())
     given = defaults | vars(_PARSER.parse_args(words))
     check, quiet, export = given.pop("check"), given.pop("quiet"), given.pop("export", None)
     try:

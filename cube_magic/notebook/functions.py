@@ -5,14 +5,14 @@ from __future__ import annotations
 import ast
 import builtins
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 
+from cube_magic.language.syntax_trees import returns_something
 from cube_magic.runtime.autotune import Tuned
 from cube_magic.runtime.kernel import Kernel
 
 DECORATOR = "_cube_function"
-_FOREIGN = ("cuda.jit", "triton.jit", "jit.rawkernel", "wp.kernel")
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,9 @@ class CellCode:
     """The variables, functions and classes that it defines."""
     not_kernels: frozenset[str]
     """Its helpers, and its functions for the host."""
-    foreign: tuple[str, ...]
-    """Decorators of other compilers, such as `cuda.jit`."""
+    functions: tuple[ast.FunctionDef, ...]
+    launchable: frozenset[str]
+    """Its functions, and the notebook's kernels."""
 
 
 def is_cube_cell(module: ast.Module) -> bool:
@@ -37,14 +38,14 @@ def is_cube_cell(module: ast.Module) -> bool:
 def mark_functions(module: ast.Module, namespace: Mapping[str, object]) -> CellCode:
     """Changes `module` in place."""
     functions = [statement for statement in module.body if isinstance(statement, ast.FunctionDef)]
-    decorators = [
-        ast.unparse(getattr(d, "func", d)) for function in functions for d in function.decorator_list
-    ]
+    launchable = {function.name for function in functions}
+    launchable |= {name for name, value in namespace.items() if issubclass(type(value), Kernel | Tuned)}
     code = CellCode(
         frozenset({*_names_read(module), *_names_in_magics(module)} - vars(builtins).keys()),
         frozenset(_names_bound(module)),
-        frozenset(_not_kernels(module, functions, namespace)),
-        tuple(name for name in decorators if name.endswith(_FOREIGN)),
+        frozenset(_not_kernels(module, launchable)),
+        tuple(functions),
+        frozenset(launchable),
     )
     for function in functions:
         # They are read from the text, where the language's names win over the notebook's.
@@ -59,22 +60,28 @@ def mark_functions(module: ast.Module, namespace: Mapping[str, object]) -> CellC
     return code
 
 
-def _not_kernels(
-    module: ast.Module, functions: Sequence[ast.FunctionDef], namespace: Mapping[str, object]
-) -> Iterator[str]:
+def _not_kernels(module: ast.Module, launchable: Container[str]) -> Iterator[str]:
     """Those that return something or launch a kernel, that the host calls, or that device code uses."""
-    kernels = {function.name for function in functions}
-    kernels |= {name for name, value in namespace.items() if issubclass(type(value), Kernel | Tuned)}
     for statement in module.body:
         calls = [node.func for node in ast.walk(statement) if isinstance(node, ast.Call)]
         called = {callee.id for callee in calls if isinstance(callee, ast.Name)}
         if not isinstance(statement, ast.FunctionDef):
             yield from called
-        elif any(isinstance(callee, ast.Subscript) and _root(callee) in kernels for callee in calls):
+        elif any(launches_in(statement, launchable)):
             yield from (statement.name, *called)
         else:
-            yield from _names_read(statement) - {statement.name} - _locals(statement)
-            yield from [statement.name] * _returns_something(statement)
+            yield from _names_read(statement) - {statement.name} - locals_of(statement)
+            yield from [statement.name] * returns_something(statement)
+
+
+def launches_in(function: ast.FunctionDef, launchable: Container[str]) -> Iterator[tuple[str, ast.Call]]:
+    """Each with the name of its kernel."""
+    hidden = locals_of(function)
+    for node in ast.walk(function):
+        match node:
+            case ast.Call(ast.Subscript() | ast.Call(ast.Attribute(attr="over"))):
+                if (name := _root(node.func)) and name in launchable and name not in hidden:
+                    yield name, node
 
 
 def _root(node: ast.expr) -> str | None:
@@ -108,13 +115,6 @@ def _names_in_magics(module: ast.Module) -> Iterator[str]:
                 yield from re.findall(r"(?<![\w.-])\w+", line)
 
 
-def _locals(function: ast.FunctionDef) -> set[str]:
+def locals_of(function: ast.FunctionDef) -> set[str]:
     stored = {n.id for n in ast.walk(function) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
     return stored | {n.arg for n in ast.walk(function) if isinstance(n, ast.arg)}
-
-
-def _returns_something(node: ast.AST) -> bool:
-    if isinstance(node, ast.Return):
-        return node.value is not None and ast.unparse(node.value) != "None"
-    inner = (child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.FunctionDef))
-    return any(map(_returns_something, inner))

@@ -6,12 +6,17 @@ from importlib.resources import files
 
 from IPython.core.error import UsageError
 
+_PACKAGE = "cube_magic.kernels.device"
+
+
+def library_names() -> list[str]:
+    names = {path.name.removesuffix(".py") for path in files(_PACKAGE).iterdir() if path.name.endswith(".py")}
+    return sorted(names - {"__init__"})
+
 
 def library_cell(line: str) -> str:
-    folder = files("cube_magic.kernels.device")
-    sources = {path.name.removesuffix(".py"): path for path in folder.iterdir() if path.name.endswith(".py")}
-    names = sorted(sources.keys() - {"__init__"})
+    names = library_names()
     name = line.strip().strip("'\"").rpartition("kernels.")[2]
     if name not in names:
         raise UsageError(f"write `%cube_load NAME`, where NAME is one of {', '.join(names)}")
-    return f"%%cube\n{sources[name].read_text(encoding='utf-8').rstrip()}"
+    return "%%cube\n" + (files(_PACKAGE) / f"{name}.py").read_text(encoding="utf-8").rstrip()

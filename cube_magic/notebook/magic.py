@@ -3,29 +3,32 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial, wraps
 from typing import Any
 
+import IPython
 from IPython.core.error import UsageError
 from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, InteractiveShell
 from IPython.core.magic import Magics, cell_magic, line_magic, magics_class
 from traitlets import Any as Anything
 from traitlets import Bool, Int, Unicode
 
-from cube_magic.diagnostics import SourceError
-from cube_magic.language import EXPORTS
+from cube_magic.diagnostics import Source, SourceError
 from cube_magic.language.source import name_origin
-from cube_magic.notebook import cells, functions
+from cube_magic.notebook import cells, functions, mistakes
+from cube_magic.notebook.editor.completion import complete
+from cube_magic.notebook.editor.help import Help
 from cube_magic.notebook.flags import documented, read_flags
 from cube_magic.notebook.library import library_cell
 from cube_magic.notebook.outputs import Outputs
 from cube_magic.notebook.reloading import teach_autoreload
 from cube_magic.notebook.run import CellRun
-from cube_magic.runtime.autotune import autotune
+from cube_magic.notebook.tracebacks import show_traceback
 from cube_magic.runtime.devices import synchronize
 from cube_magic.runtime.errors import Refusal
-from cube_magic.runtime.kernel import cube
 
-_IMPORTED = {**EXPORTS, "cube": cube, "autotune": autotune}
 _OPTIONS = ("backend", "arch", "cube_dim", "checked", "fast_math", "max_registers", "reuse", "check", "quiet")
 _MISPLACED = "`%%cube` must be the first line of its cell. Move what is above it to a cell of its own"
 
@@ -50,8 +53,11 @@ class CubeMagics(Magics):
     def __init__(self, shell: InteractiveShell) -> None:
         super().__init__(shell)
         self.outputs = Outputs(shell)
+        self.help = Help(shell)
+        self.hooks = ExitStack()
+        """Takes the extension out of the shell again."""
         self._text = ""
-        self._parsed: functions.CellCode | None = None
+        self._parsed: tuple[functions.CellCode, str] | None = None
         self._next_count: int = self.shell.execution_count
         """Read between cells, since IPython's versions differ on when in a cell they raise it."""
         self._runs: list[CellRun | None] = []
@@ -92,18 +98,19 @@ class CubeMagics(Magics):
     @line_magic("cube")  # type: ignore[arg-type]
     def cube_line(self, line: str) -> None:
         """What the first line of a `%%cube` cell becomes. See `%%cube?`."""
-        code, self._parsed = self._parsed, None
-        if code is None or not self._runs:
+        parsed, self._parsed = self._parsed, None
+        if parsed is None or not self._runs:
             raise UsageError(_MISPLACED)
+        code, text = parsed
         flags = read_flags(line, {name: getattr(self, name) for name in _OPTIONS})
-        if code.foreign:
-            raise UsageError(
-                f"remove `@{code.foreign[0]}`: in a `%%cube` cell every top-level `def` is a kernel"
-            )
         namespace = self.shell.user_ns
-        namespace.update(
-            {name: _IMPORTED[name] for name in sorted(code.names & _IMPORTED.keys() - namespace.keys())}
-        )
+        missing = code.names & cells.LANGUAGE.keys() - namespace.keys()
+        namespace.update({name: cells.LANGUAGE[name] for name in sorted(missing)})
+        cell = Source("%%cube", self._title, 1, tuple(text.split("\n")))
+        for function in code.functions:
+            mistakes.refuse_foreign_decorators(function)
+            mistakes.answer_questions(function, cell, self.help)
+            mistakes.refuse_indented_launch(function, code.launchable, cell, namespace)
         with_controls = self.controls and hasattr(self.shell, "kernel")
         run = self._runs[-1] = CellRun(code, flags, self._title, self.outputs.cell, with_controls)
         self.shell.push({functions.DECORATOR: run.define}, interactive=False)
@@ -131,7 +138,7 @@ class CubeMagics(Magics):
         """As one of IPython's transformers of syntax trees."""
         cells.mend_cached_lines(self._text)
         if isinstance(module, ast.Module) and functions.is_cube_cell(module):
-            self._parsed = functions.mark_functions(module, self.shell.user_ns)
+            self._parsed = functions.mark_functions(module, self.shell.user_ns), self._text
         return module
 
     def before_cell(self, info: ExecutionInfo) -> None:
@@ -181,11 +188,32 @@ def load_ipython_extension(shell: Any) -> None:
     unload_ipython_extension(shell)
     magics = CubeMagics(shell)
     shell.register_magics(magics)
-    shell.input_transformers_cleanup.append(magics.rewrite)
-    shell.input_transformers_post.append(magics.note_text)
-    shell.ast_transformers.append(magics)
-    shell.events.register("pre_run_cell", magics.before_cell)
-    shell.events.register("post_run_cell", magics.after_cell)
+    for hooks, hook in (
+        (shell.input_transformers_cleanup, magics.rewrite),
+        (shell.input_transformers_post, magics.note_text),
+        (shell.ast_transformers, magics),
+        *[(shell.Completer.custom_matchers, complete)] * (IPython.version_info >= (8, 6)),
+    ):
+        hooks.append(hook)
+        magics.hooks.callback(hooks.remove, hook)
+    for event, hook in ("pre_run_cell", magics.before_cell), ("post_run_cell", magics.after_cell):
+        shell.events.register(event, hook)
+        magics.hooks.callback(shell.events.unregister, event, hook)
+    magics.hooks.enter_context(_wrapped(shell, "showtraceback", show_traceback))
+    magics.hooks.enter_context(_wrapped(shell, "_object_find", magics.help.find))
+    if hasattr(getattr(shell, "kernel", None), "do_inspect"):
+        magics.hooks.enter_context(_wrapped(shell.kernel, "do_inspect", magics.help.inspect))
+
+
+@contextmanager
+def _wrapped(owner: object, name: str, wrapper: Callable[..., Any]) -> Iterator[None]:
+    """The wrapper gets the method, then its arguments. What another extension puts there later, stays."""
+    method = getattr(owner, name)
+    wrapped = wraps(method)(partial(wrapper, method))
+    setattr(owner, name, wrapped)
+    yield
+    if getattr(owner, name) is wrapped:
+        setattr(owner, name, method)
 
 
 def unload_ipython_extension(shell: Any) -> None:
@@ -193,12 +221,8 @@ def unload_ipython_extension(shell: Any) -> None:
     if magics is None:
         return
     magics.close()
+    magics.hooks.close()
     for kind, names in magics.magics.items():
         for name in names:
             shell.magics_manager.magics[kind].pop(name, None)
     shell.configurables.remove(magics)
-    shell.input_transformers_cleanup.remove(magics.rewrite)
-    shell.input_transformers_post.remove(magics.note_text)
-    shell.ast_transformers.remove(magics)
-    shell.events.unregister("pre_run_cell", magics.before_cell)
-    shell.events.unregister("post_run_cell", magics.after_cell)

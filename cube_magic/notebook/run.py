@@ -10,8 +10,13 @@ from types import FunctionType
 from cube_magic.diagnostics import CompileError
 from cube_magic.frontend.host.bytecode import names_read
 from cube_magic.inspector import Inspection, words
+from cube_magic.language import EXPORTS
+from cube_magic.language.annotations import is_ours
 from cube_magic.language.function import CubeFunction
+from cube_magic.language.intrinsics import needs_device
+from cube_magic.language.parameters import ArraySpec
 from cube_magic.language.source import name_origin
+from cube_magic.notebook.checks import CheckedLaunches
 from cube_magic.notebook.export import Cell, export
 from cube_magic.notebook.flags import Flags
 from cube_magic.notebook.functions import CellCode
@@ -24,13 +29,25 @@ from cube_magic.runtime.launch.interception import Call, Interceptor
 
 _OTHER_SIZES = (32, 1024, 1, (8, 8), (32, 32))
 """Tried after an error, to tell whether it hangs on the size that was guessed."""
+_FOR_THE_HOST = (
+    "`{name}` is left to the host, since `{parameter}` has no annotation of a kernel's. "
+    "Move it to a plain cell, or for a kernel write one such as `{parameter}: Array[f32]`"
+)
 
 
-class _CallsWithoutArguments(dict[CubeFunction, Call]):
-    """For a cell that has no buttons to run them again, and may free an array before it ends."""
+class _Calls(dict[CubeFunction, Call]):
+    """The last of each kernel. Only buttons need the arguments, and a cell may free an array before it ends."""
+
+    def __init__(self, with_arguments: bool) -> None:
+        self._with_arguments = with_arguments
+        self.checked = CheckedLaunches()
 
     def __setitem__(self, function: CubeFunction, call: Call) -> None:
-        super().__setitem__(function, call._replace(shape=None, args=(), kwargs={}))
+        if call.launch.report is not None:
+            self.checked.add(function, Subject.launched(call))
+        super().__setitem__(
+            function, call if self._with_arguments else call._replace(shape=None, args=(), kwargs={})
+        )
 
 
 class CellRun:
@@ -42,12 +59,13 @@ class CellRun:
         self._flags = flags
         self._origin = origin
         self._defined: dict[str, Kernel] = {}
-        calls = {} if with_controls and not flags.quiet else _CallsWithoutArguments()
-        self._watch = Interceptor(flags.settings, flags.check, calls).start()
+        self._calls = _Calls(with_arguments=with_controls and not flags.quiet)
+        self._watch = Interceptor(flags.settings, flags.check, self._calls).start()
 
     def define(self, function: FunctionType) -> Kernel:
         name_origin(function.__code__.co_filename, self._origin)
         kernel = self._defined[function.__name__] = Kernel(function, self._flags.settings)
+        function.__annotations__ = _for_help(kernel.annotations())
         return kernel
 
     def stop(self) -> None:
@@ -61,6 +79,8 @@ class CellRun:
         self._watch.stop()
         launched = [Subject.launched(call) for call in self._watch.calls.values()]
         self._watch.calls.clear()
+        for text in self._calls.checked.texts(quiet=self._flags.quiet):
+            show(text)
         if error is None:
             subjects = self._subjects(launched)
         else:
@@ -88,9 +108,20 @@ class CellRun:
         functions = {subject.kernel.function for subject in launched}
         for kernel in self._kernels():
             if kernel.function not in functions and kernel.name not in self._code.not_kernels:
+                if parameter := _annotated_for_the_host(kernel):
+                    yield _FOR_THE_HOST.format(name=kernel.name, parameter=parameter)
+                    continue
                 yield from _preview(kernel)
                 if self._flags.check:
                     yield f"`{kernel.name}` was not checked, since the cell did not launch it"
+
+
+def _for_help(annotations: dict[str, object]) -> dict[str, object]:
+    """The cell left them unevaluated. `kernel?` would show `comptime` with the path of its module."""
+    names = {id(value): name for name, value in EXPORTS.items() if type(value) is type}
+    return {
+        k: names.get(id(value), value) for k, value in annotations.items() if not isinstance(value, Exception)
+    }
 
 
 def _is_picture_of(subject: Subject, value: object) -> bool:
@@ -99,6 +130,18 @@ def _is_picture_of(subject: Subject, value: object) -> bool:
     if isinstance(value, Inspection):
         return value.compiled is subject.compiled.result
     return isinstance(value, CompiledKernel) and value._variant is subject.compiled
+
+
+def _annotated_for_the_host(kernel: Kernel) -> str | None:
+    """A parameter such as `x: np.ndarray`, of a function that plain Python can run."""
+    if any(needs_device(EXPORTS.get(name)) for name in names_read(kernel.function)):
+        return None
+    annotations = kernel.annotations()
+    if any(isinstance(annotation, ArraySpec | Exception) for annotation in annotations.values()):
+        return None
+    return next(
+        (name for name, value in annotations.items() if name != "return" and not is_ours(value)), None
+    )
 
 
 def _preview(kernel: Kernel) -> Iterator[Subject | str]:
