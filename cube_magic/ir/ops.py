@@ -414,7 +414,7 @@ NATIVE_SUB = _lowered("native_sub", same(2, FLOATS), np.subtract)
 NATIVE_MUL = _lowered("native_mul", same(2, FLOATS), np.multiply)
 NATIVE_DIV = _lowered("native_div", same(2, FLOATS), np.divide)
 NATIVE_FMA = _lowered("native_fma", same(3, FLOATS), numerics.fused_multiply_add)
-# x * 2 ** n, for an x from 1/2 to 2, and an |n| of at most 1.5 times the type's greatest exponent.
+# x * 2 ** n, for an x from 1/2 to 2 and an |n| of at most 1.5 times the type's greatest exponent, or for a NaN.
 LDEXP = _lowered("ldexp", _scaling, np.ldexp, partial=True)
 # The last two stand in a kernel's preamble, and use no value from outside their regions.
 # The host runs it before a launch, and passes its results as the kernel's last parameters.

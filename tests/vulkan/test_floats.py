@@ -95,6 +95,11 @@ def test_math_is_within_five_units_in_the_last_place(type):
     assert_all_agree(results, by_numpy(ROUNDED, np.float64, xs, ys), xs, ys, ulps=5)
 
 
+def test_erf_is_as_good_where_its_two_polynomials_meet():
+    x = np.linspace(0.95, 1.25, 1 << 16)
+    assert_all_agree(evaluate(["erf(x)"], np.float64, x), {"erf(x)": numerics.erf(x)}, x, ulps=5)
+
+
 @pytest.mark.parametrize("name", ["log1p", "arcsinh", "arctanh"])
 def test_fast_math_does_not_let_the_driver_rearrange_a_series(name):
     x = np.float32(10.0 ** -np.arange(1, 9))

@@ -14,7 +14,7 @@ from numpy.polynomial import chebyshev
 
 from cube_magic.ir import ops
 from cube_magic.ir.ops import OpDef
-from cube_magic.ir.types import F32, I32
+from cube_magic.ir.types import F32, I32, integer_type
 from cube_magic.lowering.math.terms import (
     Term,
     at_most,
@@ -40,10 +40,17 @@ _LN2_HIGH = 355 / 512
 """Has so few bits that its product with any exponent is exact."""
 _LN2_LOW = float(_LN2 - Fraction(_LN2_HIGH))
 _ERF_IS_ONE = 6.0
+_ERF_SERIES_ENDS = 1.125
+"""The fit that takes over starts at 1, but is 6 last places off there."""
 
 
 def _limited(x: Term, limit: float) -> Term:
     return copysign(at_most(x, limit), x)
+
+
+def _capped(x: Term, limit: float) -> Term:
+    """Keeps a NaN."""
+    return select(x > limit, limit, x)
 
 
 def _saturating(x: Term) -> int:
@@ -85,10 +92,9 @@ def _exponential(base: float, parts: Callable[[Term], tuple[Term, Term]]) -> Cal
     """Computes nothing small for inputs such as -inf, since an underflow is slow on some processors."""
 
     def compute(x: Term) -> Term:
-        moderate = is_below(x, _saturating(x) / math.log2(base))
-        # As integers, the floats from -0.0 to -inf come first.
-        extreme = select(x.bits > x.like(-math.inf).bits, x + math.inf, 0.0)
-        return select(moderate, _scaled(*parts(select(moderate, x, 0.0))), extreme)
+        limit = _saturating(x) / math.log2(base)
+        vanishes = x < -limit
+        return select(vanishes, 0.0, _scaled(*parts(select(vanishes, 0.0, _capped(x, limit)))))
 
     return compute
 
@@ -217,11 +223,19 @@ def cosh(x: Term) -> Term:
 
 
 def tanh(x: Term) -> Term:
-    """t / (t + 2), for t = expm1(2|x|). Near 1 it is 1 - 2 / (t + 2), which a rough quotient cannot spoil."""
-    t = _minus_one(*_split_exp(at_most(x, 20.0) * 2.0))
-    small = t.bits < x.like(2.0).bits
-    ratio = select(small, t, 2.0) / (t + 2.0)
-    return near_zero(x, copysign(select(small, ratio, 1.0 - ratio), x))
+    """t / (t + 2), for t = expm1(2|x|). The bounds make it x near 0, and 1 far out however rough the quotient."""
+    size, huge = _capped(abs(x), 20.0), 2.0 ** (x.fraction + 3)
+    whole, exponent = _nearest(size, 2 / math.log(2))
+    # One step reduces it well enough, since a large t hardly shows in the quotient.
+    t = _minus_one(_small_expm1(multiply_add(whole, -math.log(2), size * 2.0)), exponent)
+    ratio = _capped(t / _by_bits(ops.MIN, t + 2.0, huge), 1.0)
+    return copysign(_by_bits(ops.MAX, ratio, _by_bits(ops.MIN, size, 1 / huge)), x)
+
+
+def _by_bits(kind: OpDef, a: Term, b: Term | float) -> Term:
+    """`min` or `max` of floats that are not negative, where a NaN is the greatest."""
+    unsigned = integer_type(a.type.bits, signed=False)
+    return a.bitcast(unsigned).apply(kind, a.like(b).bitcast(unsigned)).bitcast(a.type)
 
 
 def _log_of_double(x: Term, otherwise: Term) -> Term:
@@ -258,11 +272,15 @@ def erf(x: Term) -> Term:
     size = at_most(x, _ERF_IS_ONE)
     square = size * size
     slope = series(
-        square, lambda n: 2 / math.sqrt(math.pi) / (math.factorial(n) * (2 * n + 1) * (-1) ** n), 1
+        square,
+        lambda n: 2 / math.sqrt(math.pi) / (math.factorial(n) * (2 * n + 1) * (-1) ** n),
+        _ERF_SERIES_ENDS**2,
     )
     t = x.like(2.4) / size - 1.4
     far = 1.0 - (-square).apply(ops.EXP) * polynomial(t, _erfc_fit(10 if x.type is F32 else 24))
-    return select(is_nan(x), x, select(is_below(x, 1.0), x.apply(ops.MUL, slope), copysign(far, x)))
+    return select(
+        is_nan(x), x, select(is_below(x, _ERF_SERIES_ENDS), x.apply(ops.MUL, slope), copysign(far, x))
+    )
 
 
 EXPANSIONS: dict[OpDef, Callable[..., Term]] = {

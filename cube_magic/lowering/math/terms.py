@@ -1,6 +1,6 @@
 """IR values with Python's operators, in which a series reads as its formula.
 
-Float arithmetic is the machine's own. Floats are tested by their bits, which no GPU flushes or takes for finite.
+Float arithmetic is the machine's own. Most tests look at a float's bits, since a GPU's exact comparisons are slow.
 """
 
 from __future__ import annotations

@@ -124,10 +124,11 @@ def split(x: Val) -> Parts:
 
 
 def scaled(x: Val, exponent: Val) -> Val:
-    """x * 2 ** exponent, for a positive x that is normal."""
+    """x * 2 ** exponent, for a positive x that is normal, or a NaN."""
     format = FORMATS[x.type]
     digits = x.bits << format.width - 1 - format.fraction | format.sign
-    return Parts(digits, (x.bits >> format.fraction).to(I32) + exponent - format.bias).rounded(x.type)
+    parts = Parts(digits, (x.bits >> format.fraction).to(I32) + exponent - format.bias)
+    return select(is_nan(x), x, parts.rounded(x.type))
 
 
 def type_of_bits(type: Scalar) -> Scalar:
