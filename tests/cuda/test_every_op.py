@@ -11,7 +11,7 @@ from cube_magic.ir import ops
 from cube_magic.ir.attributes import Check, Fault
 from cube_magic.ir.builder import Builder
 from cube_magic.ir.memory import ArrayParam, Buffer, ScalarParam, Table
-from cube_magic.ir.nodes import TRUE, Constant, Kernel, Region
+from cube_magic.ir.nodes import TRUE, Constant, Kernel, Op, Region
 from cube_magic.ir.types import BOOL, F32, F64, HALVES, I32, INTEGERS, NUMBERS, SCALARS, U8, U64, Space
 from cube_magic.ir.verifier import verify
 from cube_magic.pipeline import lower, verifier
@@ -105,6 +105,21 @@ def reports(k):
     k.emit(ops.PRINT, list(k.a.values()), attr="{}" * len(k.a))
 
 
+def jumps(k):
+    """A reference leaves a nested branch ahead of a plane op, so the units that stay pass a null."""
+    block = k.emit(ops.BLOCK, (), [Space.GLOBAL], regions=[Region()])
+    with k.inside(block.regions[0]):
+        arm = [Op(ops.BREAK, [k.constants], (), SPAN, block)]
+        for bound in (2, 5):
+            ends = Region((), arm), Region((), [Op(ops.YIELD, (), (), SPAN)])
+            branch = Op(ops.IF, [k.value(ops.LT, k.unit, Constant(I32, bound))], (), SPAN, regions=ends)
+            arm = [branch, Op(ops.YIELD, (), (), SPAN)]
+        k.region.ops.append(branch)
+        k.keep(k.value(ops.PLANE_SUM, k.unit, type=I32))
+        k.emit(ops.YIELD, [k.memory])
+    k.keep(k.value(ops.LOAD, block.result, k.unit, TRUE, type=U8, attr=1))
+
+
 def test_every_op_has_a_rule():
     assert {kind for kind in RULES if not kind.lowered} == set(
         ops.kinds(lambda kind: not kind.lowered)
@@ -118,6 +133,7 @@ def test_every_op_has_a_rule():
         (accesses, "sm_80"),
         (reports, "sm_80"),
         (planes, "sm_80"),
+        (jumps, "sm_80"),
         *itertools.product((conversions, atomics), ("sm_75", "sm_90")),
     ],
 )

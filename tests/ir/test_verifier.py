@@ -33,6 +33,10 @@ BROKEN = [
     ("%a0: f32, %b: f32, %c: f32, %d: f32 = mma[i32]; return", "does not multiply i32"),
     ("free %x; return", "its buffer cannot be global"),
     ("%v: f32 = plane_shuffle 1.0; return", "its operands are"),
+    ("%v: f32 = plane_sum 1.0, 1; return", "its mask cannot be i32"),
+    ("%v: f32 = plane_sum 1.0, u32(1), u32(1); return", "more than one mask"),
+    ("%v: i32 = null; return", "not a reference"),
+    ("%v: f32 = define[exp] -> (%y: f32) {; yield %y; }; return", "not in the preamble"),
     ('%v: bool = check[index, "x"] true, 1; return', "lacks its length"),
     ("if true {; %v: i32 = neg 1; yield; }; %w: i32 = neg %v; return", "not defined on every path"),
     ("%v: i32 = block {; yield %v; }; return", "not defined on every path"),
@@ -55,6 +59,20 @@ def test_broken_ir_is_refused(body, complaint):
     kernel = parse_kernel(PRELUDE + body.replace("; ", "\n") + "\n}")
     with pytest.raises(InternalError, match=complaint):
         verify(kernel)
+
+
+@pytest.mark.parametrize(
+    ("preamble", "complaint"),
+    [
+        ("%v: f64 = define[exp] -> (%y: f32) {; yield f64(1.0); }", "its results are"),
+        ("%v: f32 = define[exp] -> (%y: f32) {; barrier; yield %y; }", "more than arithmetic"),
+        ("%v: f32 = host {; yield 1.0; }", "its results are"),
+        ("%v: f32 = define[exp] -> (%y: f32) {; yield %y; }; %w: f32 = neg %v", "not defined on every path"),
+    ],
+)
+def test_a_broken_preamble_is_refused(preamble, complaint):
+    with pytest.raises(InternalError, match=complaint):
+        verify(parse_kernel(f"kernel k {{; {preamble}; return; }}".replace("; ", "\n")))
 
 
 def test_an_op_in_two_places_is_refused():

@@ -25,7 +25,6 @@ from cube_magic.lowering.host_values import leave_to_host
 MAX_LOCAL_BYTES = 8192
 """Vulkan states no limit. NVIDIA's driver 580 takes 12 KiB, and at 16,000 B fails in a way that loses the device."""
 
-
 LOWERINGS = (copy_at_once, leave_to_host, unroll_small_loops, load_ahead_of_choices, expand_math)
 
 
@@ -47,12 +46,8 @@ def generate(kernel: Kernel, adapter: Adapter) -> SpirvShader:
     _require_local_room(kernel, adapter)
     _require_shared_room(kernel, adapter, 0)
 
-    shader = Shader(
-        adapter,
-        Header.WORDS + ArgumentLayout.of(kernel).packer.size // 4,
-        kernel.fast_math,
-        kernel.definitions,
-    )
+    argument_words = Header.WORDS + ArgumentLayout.of(kernel).packer.size // 4
+    shader = Shader(adapter, argument_words, kernel.fast_math, kernel.definitions)
     main = emitter.Emitter(Function(shader), kernel)
     lockstep = Lockstep(main)
     lockstep.kernel()

@@ -63,7 +63,7 @@ def _rounded(kind: OpDef) -> Callable[..., Val]:
     return compute
 
 
-add, multiply, divide, square_root = map(_rounded, (ops.ADD, ops.MUL, ops.DIV, ops.SQRT))
+_add = _rounded(ops.ADD)
 
 
 def _rank(x: Val) -> Val:
@@ -102,15 +102,9 @@ def _whole(goes_out: Callable[[Val, Val, Val, Val], Val]) -> Callable[[Val], Val
     return compute
 
 
-truncate = _whole(lambda x, rest, half, is_odd: is_odd.like(False))
-
 RULES: dict[OpDef, Callable[..., Val]] = {
-    ops.ADD: add,
-    ops.SUB: lambda a, b: add(a, -b),
-    ops.MUL: multiply,
-    ops.DIV: divide,
-    ops.SQRT: square_root,
-    ops.FMA: _rounded(ops.FMA),
+    **{kind: _rounded(kind) for kind in NATIVE},
+    ops.SUB: lambda a, b: _add(a, -b),
     ops.FMOD: soft.remainder,
     ops.NEG: operator.neg,
     ops.ABS: abs,
@@ -123,7 +117,7 @@ RULES: dict[OpDef, Callable[..., Val]] = {
     ops.LE: _comparison(operator.le),
     ops.GT: _comparison(operator.gt),
     ops.GE: _comparison(operator.ge),
-    ops.TRUNC: truncate,
+    ops.TRUNC: _whole(lambda x, rest, half, is_odd: is_odd.like(False)),
     ops.FLOOR: _whole(lambda x, rest, half, is_odd: rest.ne(0) & is_negative(x)),
     ops.CEIL: _whole(lambda x, rest, half, is_odd: rest.ne(0) & ~is_negative(x)),
     ops.RINT: _whole(lambda x, rest, half, is_odd: (rest > half) | (rest.eq(half) & is_odd)),
