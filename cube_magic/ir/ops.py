@@ -361,7 +361,7 @@ PROXY_FENCE = _hopper("proxy_fence", attribute=Space)
 # Gives the condition. Where that is false the launch faults, and the unit goes on.
 CHECK = OpDef(
     "check",
-    operands=(*_CONDITION, _many("details", INTEGERS)),
+    operands=(*_CONDITION, _many("details", [type for type in SCALARS if type.is_integer])),
     results=(BOOL,),
     attribute=Check,
     also=Effect.REPORT,

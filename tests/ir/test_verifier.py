@@ -85,3 +85,7 @@ def test_an_op_in_two_places_is_refused():
 
 def test_a_rule_decides_the_results_that_a_row_leaves_open():
     assert set(ops.kinds(lambda kind: kind.results is None)) <= set(RULES)
+
+
+def test_a_check_may_report_a_narrow_index():
+    verify(parse_kernel(PRELUDE + '%v: bool = check[index, "x"] true, u8(200), 4\nreturn\n}'))
