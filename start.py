@@ -26,7 +26,8 @@ ROOT = Path(__file__).resolve().parent
 packages = SimpleNamespace(**runpy.run_path(str(ROOT / "cube_magic/runtime/system/packages.py")))
 
 COMMANDS = {
-    "tour": ("lab", ["jupyterlab", "notebooks/01-tour.ipynb"]),
+    # JupyterLab serves the whole project, since the notebooks link to the manual.
+    "tour": ("lab", ["jupyterlab", "--ServerApp.root_dir=.", "notebooks/01-tour.ipynb"]),
     "test": ("dev", ["pytest", "-n", "auto", "--dist", "loadgroup"]),
 }
 _PROBE = "import json, sys; print(json.dumps([sys.version_info[:2], sys.prefix, sys.path]))"

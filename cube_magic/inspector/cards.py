@@ -22,7 +22,7 @@ class Card:
 
 
 def cards(picture: Picture) -> tuple[Card, ...]:
-    head, buffers = picture.headline, sum(tile.size > 0 for tile in picture.tiles)
+    head, buffers = picture.headline, sum(buffer.size > 0 for buffer in picture.buffers)
     return _kernel(head), _memory(head, buffers), _occupancy(head), _limit(head)
 
 

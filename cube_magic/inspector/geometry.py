@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import accumulate, count, groupby, pairwise
 
 from cube_magic.inspector import words
-from cube_magic.inspector.picture import Barrier, Life, Picture, Row, Tile, Token
+from cube_magic.inspector.picture import Barrier, Life, Picture, Row, SharedBuffer, Token
 
 _NARROWEST = 0.045
 """The share of the width that a buffer gets however small it is, so that its name can stand in it."""
@@ -20,12 +20,14 @@ class Scale:
     """From a byte offset to a fraction of the width. It is linear, but for buffers too small to see."""
 
     def __init__(self, picture: Picture) -> None:
-        tiles = [tile for tile in picture.tiles if tile.size]
-        self.size = max((tile.end for tile in tiles), default=1)
-        self._edges = sorted({0, self.size, *(edge for tile in tiles for edge in (tile.offset, tile.end))})
+        buffers = [buffer for buffer in picture.buffers if buffer.size]
+        self.size = max((buffer.end for buffer in buffers), default=1)
+        self._edges = sorted(
+            {0, self.size, *(edge for buffer in buffers for edge in (buffer.offset, buffer.end))}
+        )
         widths = [(end - start) / self.size for start, end in pairwise(self._edges)]
-        for tile in sorted(tiles, key=lambda tile: tile.size):
-            parts = range(self._edges.index(tile.offset), self._edges.index(tile.end))
+        for buffer in sorted(buffers, key=lambda buffer: buffer.size):
+            parts = range(self._edges.index(buffer.offset), self._edges.index(buffer.end))
             stretch = max(1, _NARROWEST / sum(widths[part] for part in parts))
             for part in parts:
                 widths[part] *= stretch
@@ -61,10 +63,10 @@ def held_extent(picture: Picture, held: Life) -> tuple[float, float]:
     return top, max(0.0, held.last + 1 - inset(held.last) - top)
 
 
-def label_rows(picture: Picture, tile: Tile) -> list[Life]:
+def label_rows(picture: Picture, buffer: SharedBuffer) -> list[Life]:
     """For each life the tallest part that no barrier crosses. The tallest of all comes first."""
     rooms = []
-    for life in tile.lives:
+    for life in buffer.lives:
         parts = groupby(life.rows, key=lambda row: picture.rows[row].barrier is None)
         tallest = max((list(rows) for is_clear, rows in parts if is_clear), key=len, default=life.rows)
         rooms.append(Life(tallest[0], tallest[-1]))
@@ -111,19 +113,19 @@ def shortened(picture: Picture, most_rows: int | None = None) -> Picture:
             if life.first not in beyond
         )
 
-    tiles = [
+    buffers = [
         replace(
-            tile,
-            lives=move(tile.lives),
-            held=move(tile.held),
-            reads=frozenset(moved[row] for row in tile.reads - beyond),
-            writes=frozenset(moved[row] for row in tile.writes - beyond),
+            buffer,
+            lives=move(buffer.lives),
+            held=move(buffer.held),
+            reads=frozenset(moved[row] for row in buffer.reads - beyond),
+            writes=frozenset(moved[row] for row in buffer.writes - beyond),
         )
-        for tile in picture.tiles
+        for buffer in picture.buffers
     ]
     notes = [replace(note, rows=tuple(moved[row] for row in note.rows)) for note in picture.notes]
     peak = picture.peak and replace(picture.peak, row=moved[picture.peak.row])
-    return replace(picture, rows=tuple(rows), tiles=tuple(tiles), notes=tuple(notes), peak=peak)
+    return replace(picture, rows=tuple(rows), buffers=tuple(buffers), notes=tuple(notes), peak=peak)
 
 
 def _groups(run: list[int], fold: bool) -> list[list[int]]:
@@ -142,8 +144,8 @@ def _eventful_rows(picture: Picture) -> set[int]:
     rows = picture.rows
     kept = {0, *(position for position, row in enumerate(rows) if row.barrier or row.names)}
     kept.update(row for note in picture.notes for row in note.rows)
-    for tile in picture.tiles:
-        kept.update(tile.reads, tile.writes, *((life.first, life.last) for life in tile.lives))
+    for buffer in picture.buffers:
+        kept.update(buffer.reads, buffer.writes, *((life.first, life.last) for life in buffer.lives))
     indent = 0
     for position in reversed(range(len(rows))):
         is_header = rows[position].text[:1].isidentifier() and rows[position].indent < indent

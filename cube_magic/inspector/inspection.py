@@ -15,13 +15,13 @@ from cube_magic import advice
 from cube_magic.allocator.allocation import allocate
 from cube_magic.backends.cuda import CUDA, CudaSource, generate
 from cube_magic.diagnostics import CompileError, UnsupportedError
-from cube_magic.inspector import page, still, text, words
+from cube_magic.inspector import page, svg, text, words
 from cube_magic.inspector.markup import Markup, prose, tag
 from cube_magic.inspector.page import Tab
 from cube_magic.inspector.picture import Headline, Note, Picture
 from cube_magic.inspector.survey import blocks, cuda, findings, history, variables
 from cube_magic.inspector.survey.memory import Memory
-from cube_magic.inspector.views import banks, flow, listings, liveness, memory
+from cube_magic.inspector.views import banks, flow, listings, liveness, memory, reasons
 from cube_magic.ir.nodes import Kernel
 from cube_magic.ir.printer import Printer
 from cube_magic.language.parameters import Comptime
@@ -32,10 +32,14 @@ if TYPE_CHECKING:
     from cube_magic.backends.cuda.nvrtc import Binary
     from cube_magic.simulator import Report
 
-_OUTPUT_BYTES = 170_000
-"""What one inspector aims to add to a notebook. The listings of IR and CUDA get what the rest leaves."""
-_LEAST_FOR_LISTINGS = 8_000
-_ROWS_IN_A_STAND_IN = 56
+_OUTPUT_BYTES = 140_000
+"""What one inspector aims to add to a notebook, besides its still picture.
+
+The listings of IR and CUDA get what the rest leaves.
+"""
+_LEAST_FOR_LISTINGS = 6_000
+_ROWS_IN_A_STILL = 48
+_STALE = "Only the last pass is shown, because the kernel or a value that it reads has changed since it was compiled."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,15 +59,12 @@ class Inspection:
 
     def svg(self) -> str:
         """The summary and the memory view, as a still picture."""
-        return still.render(self.picture)
+        return svg.render(self.picture)
 
     def html(self) -> str:
         """A fragment for a notebook, with a still picture for where its stylesheet is stripped."""
-        svg = still.render(self.picture, _ROWS_IN_A_STAND_IN)
-        description = (
-            f"Shared memory of {self.picture.headline.name}: {words.exact(self.picture.headline.size)}"
-        )
-        return page.with_still(self._page(_OUTPUT_BYTES - len(svg.encode()) * 4 // 3), svg, description)
+        still, table = svg.render(self.picture, _ROWS_IN_A_STILL), self.text()
+        return page.with_fallbacks(self.interactive, still, table)
 
     def mimebundle(self) -> dict[str, str]:
         return {"text/plain": self.text(), "text/html": str(self.html())}
@@ -83,6 +84,29 @@ class Inspection:
             raise ValueError(f"there is no pass {stage!r}; the passes are {', '.join(texts)}")
         return texts[stage]
 
+    def why(self, one: str, other: str) -> str:
+        """Why the two buffers of these names conflict, or why they may share bytes."""
+        names = [buffer.name for buffer in self._memory.buffers]
+        for name in one, other:
+            if name not in names:
+                raise ValueError(
+                    f"there is no buffer {name!r}; the buffers are {words.listed(names, 12) or 'none'}"
+                )
+        return self._memory.reason_of_pair(names.index(one), names.index(other))
+
+    @cached_property
+    def interactive(self) -> Markup:
+        """The cards and the tabs, cut to the size that a notebook should hold."""
+        return self._page(_OUTPUT_BYTES)
+
+    def pair_html(self, one: int, other: int) -> Markup:
+        """The reason of two buffers, given by their positions, for a picture that has too many to hold them."""
+        return reasons.of_pair(one, other, self._memory.reason_of_pair(one, other))
+
+    def whole_listing(self, tab: str) -> Markup:
+        """What the tab "IR" or "CUDA" holds when it is not cut short."""
+        return {"IR": self._ir_listing, "CUDA": self._cuda_listing}[tab](math.inf)
+
     def __repr__(self) -> str:
         return self.text()
 
@@ -100,7 +124,7 @@ class Inspection:
     def picture(self) -> Picture:
         """With all that depends on the GPU: registers, the limit and advice."""
         notes = (*self._refusal(), *self._layout.notes, *self._advice())
-        return replace(self._layout, headline=self.headline, notes=notes)
+        return replace(self._layout, headline=self.headline, notes=notes, reasons=self._memory.reasons())
 
     @cached_property
     def _binary(self) -> Binary | CompileError | None:
@@ -138,7 +162,12 @@ class Inspection:
         ]
         notes += [Note("note", remark) for remark in self.remarks]
         return Picture(
-            self._headline(), survey.rows(), survey.tiles(), survey.conflicts(), survey.peak(), tuple(notes)
+            self._headline(),
+            survey.rows(),
+            survey.shared_buffers(),
+            survey.conflicts,
+            survey.peak(),
+            tuple(notes),
         )
 
     def _headline(self) -> Headline:
@@ -199,10 +228,10 @@ class Inspection:
 
     def _page(self, budget: float) -> Markup:
         picture, listing = self.picture, self._memory.listing
-        stages, unoptimized = self._replay
+        unoptimized = self._replay[1]
         locals_ = variables.variables(unoptimized, self._memory.folded, listing)
         tabs = [
-            Tab("Memory", memory.render(picture), memory.legend(picture)),
+            Tab("Memory", memory.render(picture), memory.legend(picture), memory.footer(picture)),
             Tab("Liveness", liveness.render(picture, locals_), liveness.legend()),
             Tab("Control flow", flow.render(picture, blocks.blocks(unoptimized, listing)), flow.legend()),
         ]
@@ -212,9 +241,15 @@ class Inspection:
             else []
         )
         budget = max(_LEAST_FOR_LISTINGS, budget - len(page.render(picture, tabs + last).encode()))
-        if isinstance(self._cuda, CompileError):
-            code = tag("div", "remark", prose(f"There is no CUDA for it: {self._cuda.message}"))
-        else:
-            code = listings.render_cuda(picture, cuda.parts(self._cuda, listing), budget / 2)
-        ir = listings.render_ir(history.history(stages), budget - len(code.encode()))
+        code = self._cuda_listing(budget / 2)
+        ir = self._ir_listing(budget - len(code.encode()))
         return page.render(picture, [*tabs, Tab("IR", ir), Tab("CUDA", code), *last])
+
+    def _ir_listing(self, budget: float) -> Markup:
+        stages = self._replay[0]
+        return listings.render_ir(history.history(stages), budget, _STALE * (len(stages) == 1))
+
+    def _cuda_listing(self, budget: float) -> Markup:
+        if isinstance(self._cuda, CompileError):
+            return tag("div", "remark", prose(f"There is no CUDA for it: {self._cuda.message}"))
+        return listings.render_cuda(self.picture, cuda.parts(self._cuda, self._memory.listing), budget)

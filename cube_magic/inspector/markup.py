@@ -57,8 +57,8 @@ def prose(message: str) -> Markup:
 
 
 @cache
-def stylesheet(name: str) -> Markup:
-    css = files(__package__).joinpath(name).read_text(encoding="utf-8")
+def stylesheet(name: str, package: str = __package__) -> Markup:
+    css = files(package).joinpath(name).read_text(encoding="utf-8")
     return Markup(re.sub(r"/\*.*?\*/|\n\s*|(?<=[:;,{]) | (?=[{}])", "", css, flags=re.DOTALL))
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from cube_magic.inspector.cards import Card, cards
 from cube_magic.inspector.markup import Content, Markup, join, radio, stylesheet, tag
 from cube_magic.inspector.picture import Picture
+from cube_magic.inspector.views import reasons
 
 # A buffer that is pointed at or pinned lights its lines; a line that is pointed at lights its buffers.
 _LINKS = (
@@ -22,22 +23,27 @@ class Tab:
     title: str
     content: Markup
     legend: Content = None
+    footer: Content = None
+    """What stands below the strip of reasons."""
 
 
 def render(picture: Picture, tabs: Sequence[Tab]) -> Markup:
-    links = Markup("".join(_LINKS.replace("#", str(index)) for index in range(len(picture.tiles))))
+    """The strip of reasons belongs to the first two tabs."""
+    links = Markup("".join(_LINKS.replace("#", str(index)) for index in range(len(picture.buffers))))
     buttons = [
         tag("label", "", radio("view", f"v{index}", index == 0), tab.title) for index, tab in enumerate(tabs)
     ]
     legends = [tag("div", f"legend v{index}", tab.legend) for index, tab in enumerate(tabs) if tab.legend]
+    views = [
+        tag("div", f"view v{index}", tab.content, role="region", aria_label=tab.title)
+        for index, tab in enumerate(tabs)
+    ]
     return frame(
         tag("style", "", links),
         tag("div", "cards", map(_card, cards(picture))),
         tag("form", "tabs", buttons, legends, role="radiogroup", aria_label="View", autocomplete="off"),
-        [
-            tag("div", f"view v{index}", tab.content, role="region", aria_label=tab.title)
-            for index, tab in enumerate(tabs)
-        ],
+        tag("div", "", views, reasons.render(picture)),
+        [tag("div", f"footer v{index}", tab.footer) for index, tab in enumerate(tabs) if tab.footer],
     )
 
 
@@ -48,10 +54,16 @@ def frame(*content: Content) -> Markup:
     return join(tag("style", "", stylesheet("inspector.css")), root)
 
 
-def with_still(rich: Markup, svg: str, description: str) -> Markup:
-    """Where stylesheets are stripped, as on GitHub and in untrusted notebooks, the still picture shows instead."""
+def with_fallbacks(rich: Markup, svg: str, text: str) -> Markup:
+    """Where stylesheets are stripped, as on GitHub and in untrusted notebooks, the still picture shows instead.
+
+    `nbconvert --sanitize-html` lets no image through, and turns the tags that it refuses into text. It also drops
+    every `style` attribute, which uncovers `text` and leaves the rest to a class that its own stylesheet hides.
+    """
     address = "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()
-    return tag("div", "", tag("img", "cube-still", src=address, alt=description), rich)
+    still = tag("img", "cube-still", src=address, alt=", ".join(text.split("\n")[:2]))
+    pictures = tag("div", "jp-LastModified-hidden", still, rich, style="display:block")
+    return tag("div", "", pictures, tag("pre", "", text, hidden=True, style="display:none"))
 
 
 def document(title: str, body: Markup) -> str:

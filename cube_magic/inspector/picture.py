@@ -60,9 +60,7 @@ class Life:
 
 
 @dataclass(frozen=True)
-class Tile:
-    """One shared buffer."""
-
+class SharedBuffer:
     name: str
     type: str
     offset: int
@@ -141,19 +139,21 @@ class Picture:
 
     headline: Headline
     rows: tuple[Row, ...]
-    tiles: tuple[Tile, ...] = ()
+    buffers: tuple[SharedBuffer, ...] = ()
     conflicts: frozenset[tuple[int, int]] = frozenset()
-    """Pairs of tiles that may not share bytes, the lower one first."""
+    """Pairs of buffers that may not share bytes, the lower one first."""
     peak: Peak | None = None
     notes: tuple[Note, ...] = ()
+    reasons: Mapping[tuple[int, int], str] = field(default_factory=dict)
+    """Why a pair may share bytes or may not. Empty if there are too many pairs."""
 
     def live_bytes(self) -> list[int]:
         """For each row. Bytes that two buffers take in turn on one row count once."""
         totals, tops = [0] * len(self.rows), [0] * len(self.rows)
-        for tile in sorted(self.tiles, key=lambda tile: tile.offset):
-            for row in (row for life in tile.lives for row in life.rows):
-                totals[row] += max(0, tile.end - max(tile.offset, tops[row]))
-                tops[row] = max(tops[row], tile.end)
+        for buffer in sorted(self.buffers, key=lambda buffer: buffer.offset):
+            for row in (row for life in buffer.lives for row in life.rows):
+                totals[row] += max(0, buffer.end - max(buffer.offset, tops[row]))
+                tops[row] = max(tops[row], buffer.end)
         return totals
 
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from cube_magic.inspector import page, words
 from cube_magic.inspector.markup import Content, Markup, prose, tag
@@ -19,6 +21,7 @@ class Point:
     label: str
     size: int | None = None
     occupancy: float | None = None
+    cubes: str = ""
     seconds: float | None = None
     timed_on: str | None = None
     problem: str = ""
@@ -40,20 +43,33 @@ class Sweep:
             times = [point.seconds for point in self.points]
             title = f"Time on {timed_on}, {unit}"
             charts.append(self._chart(title, times, lambda time: _short(time * scale), self._verdict))
-        problems: dict[str, list[str]] = {}
-        for point in self.points:
-            if point.problem:
-                problems.setdefault(point.problem, []).append(point.label)
-        remarks = [
-            tag("div", "remark", f"{self.parameter} = {', '.join(labels)}: ", prose(problem))
-            for problem, labels in problems.items()
-        ]
+        remarks = [tag("div", "remark", prose(remark)) for remark in self._remarks()]
         return page.frame(tag("div", "sweep", charts), remarks)
 
+    @cached_property
+    def _fastest(self) -> Point | None:
+        """A run that did other work, or less, is not in the race, and one alone makes none."""
+        rivals = [point for point in self.points if point.seconds and not point.problem]
+        return min(rivals, key=lambda point: point.seconds or 0) if len(rivals) > 1 else None
+
     def _verdict(self, point: Point) -> str:
-        """A run that did other work, or less, is not the fastest."""
-        best = min((p.seconds for p in self.points if p.seconds and not p.problem), default=None)
-        return "doubted" if point.problem else "best" if point.seconds == best else ""
+        return "doubted" if point.problem else "best" if point is self._fastest else ""
+
+    def _remarks(self) -> Iterator[str]:
+        """Problems that differ only in their numbers are told once."""
+        facts = [f"Green is the fastest: {self.parameter} = {self._fastest.label}."] if self._fastest else []
+        if counts := [point.cubes or "–" for point in self.points if any(p.cubes for p in self.points)]:
+            facts.append(f"Cubes: {counts[0] if len(set(counts)) == 1 else ' · '.join(counts)}.")
+        if facts:
+            yield " ".join(facts)
+        alike: dict[str, list[Point]] = {}
+        for point in self.points:
+            if point.problem:
+                alike.setdefault(re.sub(r"`[^`]*`|[\d,.×e+ -]+", "", point.problem), []).append(point)
+        for first, *others in alike.values():
+            also = f" Likewise at {words.listed([p.label for p in others], len(others))}." * bool(others)
+            bar = " (hollow)" * bool(first.seconds)
+            yield f"{self.parameter} = {first.label}{bar}: {first.problem.removesuffix('.')}.{also}"
 
     def _chart(
         self,

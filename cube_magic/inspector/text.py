@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from cube_magic.inspector import words
 from cube_magic.inspector.markup import printable
-from cube_magic.inspector.picture import Barrier, Picture, Tile
+from cube_magic.inspector.picture import Barrier, Picture, SharedBuffer
 
 _BAR = 24
 
@@ -30,11 +30,18 @@ def _summary(picture: Picture) -> str:
 
 
 def _table(picture: Picture) -> list[str]:
-    if not picture.tiles:
+    if not picture.buffers:
         return []
     cells = [("buffer", "type", "offset", "size", "arena", "alive")] + [
-        (tile.name, tile.type, f"{tile.offset:,}", f"{tile.size:,}", _bar(tile, picture), tile.when)
-        for tile in picture.tiles
+        (
+            buffer.name,
+            buffer.type,
+            f"{buffer.offset:,}",
+            f"{buffer.size:,}",
+            _bar(buffer, picture),
+            buffer.when,
+        )
+        for buffer in picture.buffers
     ]
     widths = [max(map(len, column)) for column in zip(*cells)]
     return [
@@ -43,9 +50,9 @@ def _table(picture: Picture) -> list[str]:
     ]
 
 
-def _bar(tile: Tile, picture: Picture) -> str:
-    if not tile.size:
+def _bar(buffer: SharedBuffer, picture: Picture) -> str:
+    if not buffer.size:
         return "·" * _BAR
-    start = min(_BAR - 1, round(_BAR * tile.offset / picture.headline.size))
-    end = max(start + 1, round(_BAR * tile.end / picture.headline.size))
+    start = min(_BAR - 1, round(_BAR * buffer.offset / picture.headline.size))
+    end = max(start + 1, round(_BAR * buffer.end / picture.headline.size))
     return "·" * start + "█" * (end - start) + "·" * (_BAR - end)

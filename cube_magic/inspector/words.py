@@ -46,7 +46,7 @@ def units(cube_dim: Sequence[int]) -> str:
 def value(comptime: object) -> str:
     """A compile-time argument, without the address that would differ from run to run."""
     text = getattr(comptime, "__name__", None) or re.sub(r" at 0x\w+", "", repr(comptime))
-    return clipped(text, 40)
+    return clipped(text, 80)
 
 
 def clipped(text: str, width: int) -> str:

@@ -1,4 +1,4 @@
-"""The `%%cube` magic, and the controls under its pictures."""
+"""The `%%cube` magic, and the controls above its pictures."""
 
 from cube_magic.notebook.magic import load_ipython_extension, unload_ipython_extension
 

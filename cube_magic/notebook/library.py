@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import tomllib
 from importlib.resources import files
 
 from IPython.core.error import UsageError
@@ -19,4 +20,8 @@ def library_cell(line: str) -> str:
     name = line.strip().strip("'\"").rpartition("kernels.")[2]
     if name not in names:
         raise UsageError(f"write `%cube_load NAME`, where NAME is one of {', '.join(names)}")
-    return "%%cube\n" + (files(_PACKAGE) / f"{name}.py").read_text(encoding="utf-8").rstrip()
+    cell = "%%cube\n" + (files(_PACKAGE) / f"{name}.py").read_text(encoding="utf-8")
+    launches = tomllib.loads((files(__package__) / "library_launches.toml").read_text(encoding="utf-8"))
+    if name in launches:
+        cell += f"\n\nimport numpy as np\n\nrng = np.random.default_rng(0)\n{launches[name]}"
+    return cell.rstrip()

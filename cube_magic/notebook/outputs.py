@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import TYPE_CHECKING
 
 from IPython.core.interactiveshell import InteractiveShell
@@ -18,11 +19,14 @@ class Outputs:
         self._shell = shell
         self.cell: str | None = None
         """The front end's id of the cell that is running."""
-        self.controls: dict[tuple[str | None, str], Controls] = {}
-        """By cell and kernel. Where the front end gives cells no id, the kernel's name alone tells them apart."""
+        self.controls: dict[tuple[str | None, str, int], Controls] = {}
+        """By cell, kernel and picture. Where the front end gives cells no id, the last two alone tell them apart."""
+        self._shown: Counter[str] = Counter()
+        """The pictures of each kernel under the cell that is running."""
 
     def begin_cell(self, cell: str | None) -> None:
         self.cell = cell
+        self._shown.clear()
         for key in [key for key in self.controls if cell is not None and key[0] == cell]:
             self.controls.pop(key).close()
         self.let_go()
@@ -46,7 +50,8 @@ class Outputs:
         else:
             from cube_magic.notebook.controls import Controls
 
-            key = self.cell, subject.kernel.name
+            self._shown[subject.kernel.name] += 1
+            key = self.cell, subject.kernel.name, self._shown[subject.kernel.name]
             if key in self.controls:
                 self.controls.pop(key).close()
             self.controls[key] = Controls(subject)

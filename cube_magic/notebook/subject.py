@@ -29,6 +29,8 @@ class Subject:
     guessed: bool = False
     report: Report | None = None
     remarks: tuple[str, ...] = ()
+    shape: Any = None
+    """The launch's `[...]` as it was written, with its functions."""
 
     @staticmethod
     def launched(call: Call) -> Subject:
@@ -37,7 +39,13 @@ class Subject:
         bound.apply_defaults()
         ran_on = None if 0 in launch.cube_count else launch.where
         return Subject(
-            kernel, launch.variant, launch.cube_count, bound.arguments, ran_on, report=launch.report
+            kernel,
+            launch.variant,
+            launch.cube_count,
+            bound.arguments,
+            ran_on,
+            report=launch.report,
+            shape=call.shape,
         )
 
     @property

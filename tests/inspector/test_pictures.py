@@ -8,8 +8,11 @@ from html.parser import HTMLParser
 from itertools import combinations
 from xml.etree import ElementTree
 
+import nbformat
 import numpy as np
 import pytest
+from bs4 import BeautifulSoup
+from nbconvert import HTMLExporter
 
 from cube_magic import CompileError
 from cube_magic.inspector.cards import cards
@@ -26,7 +29,7 @@ inspection_of = functools.cache(gallery.inspection_of)
 
 
 def tile(picture, name):
-    return next(tile for tile in picture.tiles if tile.name == name)
+    return next(tile for tile in picture.buffers if tile.name == name)
 
 
 def lines(picture, lives):
@@ -56,10 +59,10 @@ class Page(HTMLParser):
 @pytest.mark.parametrize("name", gallery.SOURCES)
 def test_no_rectangles_overlap_and_each_holds_its_accesses(name):
     picture = inspection_of(name).picture
-    rows = {tile.name: {row for life in tile.lives for row in life.rows} for tile in picture.tiles}
-    for a, b in combinations(picture.tiles, 2):
+    rows = {tile.name: {row for life in tile.lives for row in life.rows} for tile in picture.buffers}
+    for a, b in combinations(picture.buffers, 2):
         assert not (a.offset < b.end and b.offset < a.end and rows[a.name] & rows[b.name])
-    for each in picture.tiles:
+    for each in picture.buffers:
         assert each.writes and each.reads | each.writes <= rows[each.name]
     assert max(picture.live_bytes()) <= picture.headline.size
     ElementTree.fromstring(inspection_of(name).svg())
@@ -75,10 +78,37 @@ def test_lives_holds_and_reasons():
     assert (picture.peak.size, [row.line for row in picture.rows if row.barrier]) == (32768, [9, 15, 21])
 
 
+def test_each_pair_has_its_own_reason():
+    inspection = inspection_of("attend")
+    assert set(inspection.picture.reasons) == set(combinations(range(4), 2))
+    assert inspection.why("q_tile", "k_tile") == inspection.picture.reasons[0, 1]
+    assert inspection.why("scores", "peaks").startswith("`scores` and `peaks` conflict. `scores` is alive")
+    assert "the barrier on line 15" in inspection.why("peaks", "q_tile")
+    with pytest.raises(ValueError, match="q_tile, k_tile, scores and peaks"):
+        inspection.why("q", "k_tile")
+
+
+def test_a_large_kernel_has_every_pass_and_its_listings_can_be_had_whole():
+    inspection = inspection_of("three_hundred_lines")
+    assert "cut short" in inspection.html() and ">promote_slots<" in inspection.html()
+    assert all("cut short" not in inspection.whole_listing(tab) for tab in ("IR", "CUDA"))
+
+
+def test_a_sanitized_export_has_the_table_and_hides_the_rest():
+    output = nbformat.v4.new_output("display_data", inspection_of("tiny").mimebundle())
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(outputs=[output])])
+    html, _ = HTMLExporter(sanitize_html=True).from_notebook_node(notebook)
+    page = BeautifulSoup(html, "html.parser")
+    (rich,) = page.select(".jp-RenderedHTML > div > div")
+    assert re.search(rf"\.{rich['class'][0]} {{\s*display: none", html)
+    rich.decompose()
+    assert page.select_one(".jp-RenderedHTML").text.strip() == inspection_of("tiny").text()
+
+
 def test_helpers_lie_under_their_calls_and_names_take_their_buffers_colours():
     picture = blur_thrice._launcher.preview().inspect().picture
-    assert [tile.name for tile in picture.tiles] == ["halo", "once", "twice", "thrice"]
-    assert [tile.reuses for tile in picture.tiles] == [(), (), ("halo",), ("once",)]
+    assert [tile.name for tile in picture.buffers] == ["halo", "once", "twice", "thrice"]
+    assert [tile.reuses for tile in picture.buffers] == [(), (), ("halo",), ("once",)]
     calls = [n for n, row in enumerate(picture.rows) if " = blur(" in row.text]
     assert [picture.rows[n + 1].text for n in calls] == ["def blur(src):"] * 3
     stores = [row.names for row in picture.rows if row.text.startswith("dst[y, x]")]
@@ -212,7 +242,7 @@ def test_a_kernel_whose_global_has_changed_is_drawn_as_it_was_compiled():
     )
     compiled = module.k._launcher.preview()
     module.globals["N"] = "no size"
-    assert "f32[8]" in compiled.inspect().html()
+    assert "f32[8]" in compiled.inspect().html() and "Only the last pass" in compiled.inspect().html()
 
 
 def test_a_nested_function_shows_only_its_own_lines_and_a_lambda_none():
@@ -231,7 +261,7 @@ def test_a_nested_function_shows_only_its_own_lines_and_a_lambda_none():
     )
     picture = module.k._launcher.preview().inspect().picture
     assert [row.line for row in picture.rows] == [2, 3, 4, 5, 6, 7, 8, 4, 5, 6, 9]
-    assert (picture.tiles[0].writes, picture.tiles[0].reads) == ({8}, {10})
+    assert (picture.buffers[0].writes, picture.buffers[0].reads) == ({8}, {10})
 
 
 def test_many_findings_flag_every_line_in_a_few_notes():

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from cube_magic.notebook.choices import cube_sizes, values_like
+from cube_magic.notebook.controls.parameters import cube_sizes, values_like
 
 CELL = """\
 %%cube --arch sm_86
@@ -22,7 +22,7 @@ def stages(x: Array[f32], out: Array[f32], TILE: comptime = 64, PAD: comptime = 
         if CUBE_POS * TILE + i < len(x):
             out[CUBE_POS * TILE + i] = c[i]
 x, out = np.arange(256, dtype=np.float32), np.zeros(256, np.float32)
-stages[4, 32](x, out)
+stages[lambda c: cdiv(len(c.x), c.TILE), 32](x, out)
 """
 
 
@@ -71,7 +71,7 @@ def test_past_the_limit_is_a_picture_and_an_error_is_a_message(notebook):
     controls.benchmark.click()
     assert "101,376" in controls.status.value
     controls.parameters["TILE"].value = 24
-    assert "not 24" in controls.status.value
+    assert "not 24" in controls.status.value and "cube-stale" in controls.picture._dom_classes
     controls.parameters["TILE"].value = 32
     assert controls.status.value == ""
 
@@ -93,7 +93,8 @@ def test_the_benchmark_covers_the_same_data_at_any_tile_size(notebook, tile, cub
     notebook.controls.parameters["TILE"].value = tile
     notebook.controls.benchmark.click()
     assert re.search(
-        rf"median of \d+ runs on the simulator.*with {cubes} cubes$", notebook.controls.status.value
+        rf"median of \d+ runs on the simulator.*with {cubes} cubes of 32 units.$",
+        notebook.controls.status.value,
     )
 
 
@@ -129,12 +130,12 @@ def test_a_sweep_plots_bytes_occupancy_and_time(notebook):
 
 
 def test_a_preview_has_nothing_to_run_but_can_be_swept(notebook):
-    notebook.run(CELL.removesuffix("stages[4, 32](x, out)\n"))
+    notebook.run(CELL.removesuffix("stages[lambda c: cdiv(len(c.x), c.TILE), 32](x, out)\n"))
     controls = notebook.controls
     assert controls.benchmark.disabled and controls.check.disabled
     controls.reuse.value = False
     assert "(preview)" in notebook.texts[0]
-    controls.swept.value = "cube size"
+    controls.swept.value = "Units"
     controls.sweep.click()
     assert "Theoretical occupancy" in controls.plot.value and "Time on" not in controls.plot.value
 
@@ -148,12 +149,29 @@ def test_every_kind_of_parameter_has_a_control(notebook):
     for name, value in {"T": notebook.names["f32"], "on": False, "scale": 2.0, "mode": "b"}.items():
         parameters[name].value = value
     assert "T=f32, on=False, scale=2.0, mode='b', f=abs" in notebook.texts[0]
-    assert parameters["f"].disabled
+    assert "f" not in parameters
 
 
-def test_an_infinite_parameter_is_shown_as_text_since_json_cannot_hold_it(notebook):
+@pytest.mark.parametrize("head", ["class Tiling(NamedTuple)", "@dataclass(frozen=True)\nclass Tiling"])
+def test_a_record_has_a_control_for_each_field_and_the_shape_follows(notebook, head):
+    notebook.run(
+        "from dataclasses import dataclass\nfrom typing import NamedTuple\n"
+        f"{head}:\n    rows: int\n    share: tuple"
+    )
+    notebook.run(
+        "%%cube\ndef k(x: Array[f32], T: comptime):\n    assert T.share[0] == CUBE_DIM\n    x[ABSOLUTE_POS] = 1\n"
+        "k[lambda c: 240 // c.T.share[0], lambda c: c.T.share[0]](np.zeros(240, np.float32), Tiling(4, (16, 2)))"
+    )
+    controls = notebook.controls
+    assert list(controls.parameters) == ["T.rows", "T.share[0]", "T.share[1]"]
+    controls.parameters["T.share[0]"].value = 24
+    assert notebook.texts[0].startswith("k: 24 units, T=Tiling(rows=4, share=(24, 2))")
+    assert (controls.cube_dim.value, controls.cubes.value) == ((24, 1, 1), "10")
+
+
+def test_an_infinite_parameter_has_no_control_since_json_cannot_hold_it(notebook):
     notebook.run("%%cube\ndef k(x: Array[f32], low: comptime = -np.inf):\n    x[0] = low")
-    assert notebook.controls.parameters["low"].value == "-inf"
+    assert "low=-inf" in notebook.texts[0] and not notebook.controls.parameters
 
 
 @pytest.mark.parametrize("cell_id", ["cell-1", None])

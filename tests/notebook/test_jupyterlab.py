@@ -15,7 +15,7 @@ from nbformat.v4 import new_code_cell, new_notebook
 from playwright.sync_api import expect, sync_playwright
 
 KERNEL = """\
-%%cube --backend sim --arch sm_86
+%%cube --backend cpu --arch sm_86
 def stages(x: Array[f32], N: comptime = 256):
     a = SharedMemory(f32, N)  # $x^2$ <b>bold</b>
     b = SharedMemory(f32, N)
@@ -24,6 +24,8 @@ def stages(x: Array[f32], N: comptime = 256):
     b[UNIT_POS] = a[31 - UNIT_POS]
     sync_cube()
     x[UNIT_POS] = b[31 - UNIT_POS]
+    for _ in range(N * N * 32):  # too long to check
+        x[UNIT_POS] += 1
 
 stages[1, 32](np.zeros(32, np.float32))"""
 CELLS = [
@@ -146,47 +148,88 @@ def test_a_compile_error_stops_run_all(page):
     expect(outputs.nth(3)).to_be_empty()
 
 
-def test_the_rich_view_shows_and_the_users_text_stays_text(page):
-    expect(page.locator(".cube .chart .row").nth(1)).to_contain_text("# $x^2$ <b>bold</b>")
-    expect(page.locator(".cube-still")).to_be_hidden()
+@pytest.fixture
+def picture(page):
+    return page.locator(".cube-live")
+
+
+def button(page, name):
+    return page.locator(".cube-controls").get_by_role("button", name=name, exact=True)
+
+
+def test_the_rich_view_shows_once_and_the_users_text_stays_text(page, picture):
+    expect(picture.locator(".chart .row").nth(1)).to_contain_text("# $x^2$ <b>bold</b>")
+    expect(page.locator(".cube:visible, .cube-still:visible, .cube-rerun:visible")).to_have_count(1)
     assert page.locator(".cube mjx-container").count() == 0
 
 
-def test_hover_links_buffers_and_lines_both_ways(page):
-    rows, first, second = (
-        page.locator(".chart .row"),
-        page.locator(".tile.t0 .life"),
-        page.locator(".tile.t1 .life"),
-    )
+def test_hover_links_buffers_and_lines_both_ways(picture):
+    rows, first, second = map(picture.locator, [".chart .row", ".tile.t0 .life", ".tile.t1 .life"])
     plain_row, plain_tile = background(rows.nth(3)), background(second)
-    page.locator(".tile.t0 .label").hover()
+    picture.locator(".tile.t0 .label").hover()
     assert background(rows.nth(3)) != plain_row == background(rows.nth(7))
-    expect(page.locator(".about:visible")).to_contain_text("alive on lines 5–7")
+    expect(picture.locator(".about:visible")).to_contain_text("alive on lines 5–7")
     lit = background(first)
     rows.nth(7).locator(".no").hover()
     assert background(second) != plain_tile and background(first) != lit
 
 
-def test_tabs_and_buffers_work_by_mouse_and_keyboard(page):
-    page.locator(".cube .tabs").get_by_text("CUDA").click()
-    expect(page.locator(".view:visible")).to_contain_text("__syncthreads()")
+def test_a_pair_is_asked_about_in_the_picture_and_on_its_edge(picture):
+    picture.locator(".tile.t0 .label").click()
+    expect(picture.locator(".pair")).to_be_hidden()
+    picture.locator(".tile.t1 .label").hover()
+    expect(picture.locator(".pair:visible")).to_contain_text("a and b conflict")
+    picture.get_by_text("Liveness").click()
+    expect(picture.locator(".pair")).to_be_hidden()
+    picture.locator(".edge circle").hover()
+    expect(picture.locator(".pair:visible")).to_contain_text("with no barrier between")
+
+
+def test_tabs_and_buffers_work_by_mouse_and_keyboard(page, picture):
+    picture.locator(".tabs").get_by_text("CUDA").click()
+    expect(picture.locator(".view:visible")).to_contain_text("__syncthreads()")
     page.keyboard.press("ArrowLeft")
-    expect(page.locator(".view:visible")).to_have_attribute("aria-label", "IR")
-    page.locator(".choices").get_by_text("frontend").click()
-    assert "offset(" not in page.locator(".ir pre").inner_text()
-    page.locator(".choices").get_by_text("allocate").click()
-    assert "offset(" in page.locator(".ir pre").inner_text()
-    page.locator(".cube .tabs").get_by_text("Memory").click()
+    expect(picture.locator(".view:visible")).to_have_attribute("aria-label", "IR")
+    picture.locator(".choices").get_by_text("frontend").click()
+    assert "offset(" not in picture.locator(".ir pre").inner_text()
+    picture.locator(".choices").get_by_text("allocate").click()
+    assert "offset(" in picture.locator(".ir pre").inner_text()
+    picture.locator(".tabs").get_by_text("Memory").click()
     page.keyboard.press("Tab")
-    expect(page.locator(".about:visible mark")).to_have_text("a")
+    expect(picture.locator(".about:visible mark")).to_have_text("a")
 
 
-def test_a_slider_changes_the_offsets(page):
-    handle = page.locator(".cube-controls .noUi-handle")
-    expect(page.locator(".cube .strip")).to_contain_text("bytes 1,024–2,047")
-    handle.press("ArrowRight")
-    expect(page.locator(".cube .strip")).to_contain_text("bytes 1,536–3,071")
-    expect(page.locator(".cube")).to_have_count(1)
+def test_after_a_reload_the_picture_keeps_its_tab_and_follows_a_slider(page, picture):
+    picture.get_by_text("Liveness").click()
+    command(page, "docmanager:save")
+    page.reload()
+    expect(picture.locator(".strip")).to_contain_text("bytes 1,024–2,047", timeout=PATIENCE)
+    page.locator(".cube-controls .noUi-handle").press("ArrowRight")
+    expect(picture.locator(".strip")).to_contain_text("bytes 1,536–3,071")
+    expect(page.locator(".view:visible")).to_have_attribute("aria-label", "Liveness")
+
+
+def test_a_double_click_starts_one_run_which_can_be_stopped(page):
+    button(page, "Check").dblclick()
+    expect(page.locator(".cube-status")).to_have_text("Checking…")
+    expect(page.locator(".cube-controls .progress")).to_be_visible()
+    expect(button(page, "Sweep")).to_be_disabled()
+    button(page, "Stop").click()
+    expect(page.locator(".cube-status")).to_have_text("Stopped.")
+    button(page, "Benchmark").click()  # which a second check would keep waiting
+    expect(page.locator(".cube-status")).to_contain_text("with 1 cube of 32 units")
+
+
+def test_with_its_kernel_gone_a_picture_has_a_quiet_line_and_no_error(page):
+    outputs = page.locator(".jp-Cell-outputArea").nth(1)
+    page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+    expect(outputs.locator(".cube-rerun:visible")).to_have_text("Run the cell for its controls.")
+    expect(button(page, "Sweep")).to_be_hidden()
+    command(page, "docmanager:save")
+    page.reload()
+    expect(outputs).to_contain_text("model not found", timeout=PATIENCE)
+    shown = outputs.inner_text()
+    assert "Theoretical occupancy" in shown and shown.endswith("Run the cell for its controls.")
 
 
 def test_a_saved_notebook_shows_the_inspector_with_no_kernel_and_a_still_if_untrusted(lab, page):
@@ -198,9 +241,8 @@ def test_a_saved_notebook_shows_the_inspector_with_no_kernel_and_a_still_if_untr
 
     saved.cells[0].source += "  # so that its signature no longer holds"
     untrusted = open_with_no_kernel(lab, page, saved, "untrusted.ipynb")
-    expect(untrusted.locator("img.cube-still")).to_be_visible()
-    assert (
-        untrusted.locator("img.cube-still").evaluate("image => image.decode().then(() => image.naturalWidth)")
-        > 0
-    )
+    still = untrusted.locator("img.cube-still")
+    expect(still).to_be_visible()
+    assert still.evaluate("image => image.decode().then(() => image.naturalWidth)") > 0
     expect(untrusted.locator(".cube")).to_be_hidden()
+    expect(untrusted.get_by_text("Run the cell for the controls")).to_be_visible()

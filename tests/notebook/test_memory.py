@@ -11,7 +11,7 @@ BIG = "import weakref\nbig = np.zeros(64, np.float32)\nref = weakref.ref(big)"
 @pytest.fixture(autouse=True)
 def all_is_big(notebook, monkeypatch):
     """And nothing may wait for the collector of cycles."""
-    monkeypatch.setattr("cube_magic.notebook.held.SMALL", 32)
+    monkeypatch.setattr("cube_magic.notebook.controls.held_arguments.SMALL", 32)
     monkeypatch.setenv("CUBE_BACKEND", "cpu")
     gc.disable()
     yield

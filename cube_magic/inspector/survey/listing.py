@@ -44,7 +44,7 @@ class _Step(NamedTuple):
         return self.outline.statements[self.span.line]
 
 
-class Place(NamedTuple):
+class SourceLine(NamedTuple):
     call: Span | None
     source: Source
     line: int
@@ -62,14 +62,14 @@ class Listing:
     ) -> None:
         self.rows: list[Row] = []
         self.frames: list[Frame] = []
-        self.places: list[Place] = []
+        self.places: list[SourceLine] = []
         self.event_rows: dict[Op, int] = {}
         self._outline = cache(Outline)
         self._helpers = helpers
         self._landmark_calls = {
             span.caller for op in events if op.kind in _LANDMARKS for span in op.span.chain()
         }
-        self._first: dict[Place, int] = {}
+        self._first: dict[SourceLine, int] = {}
         self._open = [Frame(source, self._outline(source), last_line=source.first_line - 1)]
         paths = [(op, self._path(op.span)) for op in events]
         for op, path in paths if repeat else self._in_reading_order(paths):
@@ -78,7 +78,7 @@ class Listing:
 
     def row_of(self, span: Span) -> int:
         """The first row of that line, or of the call that led there if its helper is not shown."""
-        places = (Place(part.caller, part.source, part.line) for part in span.chain())
+        places = (SourceLine(part.caller, part.source, part.line) for part in span.chain())
         return next((self._first[place] for place in places if place in self._first), 0)
 
     def last_row_under(self, header: int) -> int:
@@ -168,7 +168,7 @@ class Listing:
         for line in range(frame.last_line + 1, last_line + 1):
             if frame.call and (line in text.docstring or not text.tokens[line]):
                 continue
-            place = Place(frame.call, frame.source, line)
+            place = SourceLine(frame.call, frame.source, line)
             frame.rows[line] = len(self.rows)
             self._first.setdefault(place, len(self.rows))
             function = text.source.function if frame.call else ""

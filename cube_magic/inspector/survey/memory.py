@@ -1,15 +1,16 @@
-"""The rows and the tiles of the memory view, from the allocator's analyses."""
+"""The rows and the buffers of the memory view, from the allocator's analyses."""
 
 from __future__ import annotations
 
 import re
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from dataclasses import replace
+from functools import cached_property
 from itertools import combinations, pairwise
 
 from cube_magic.allocator.allocation import Allocation
 from cube_magic.inspector import words
-from cube_magic.inspector.picture import Barrier, Life, Peak, Row, Tile
+from cube_magic.inspector.picture import Barrier, Life, Peak, Row, SharedBuffer
 from cube_magic.inspector.survey.listing import Frame, Listing
 from cube_magic.inspector.survey.lives import covered, merged, runs, stations
 from cube_magic.ir import ops
@@ -18,6 +19,8 @@ from cube_magic.ir.nodes import Op
 from cube_magic.wording import place
 
 _MOST_ROWS = 1200
+_MOST_PAIRED, _MOST_EXPLAINED = 12, 24
+"""The buffers up to which each pair, and each buffer, comes with its reason. Each takes a walk through the kernel."""
 
 
 class Memory:
@@ -26,6 +29,7 @@ class Memory:
         self.timeline = timeline = allocation.timeline
         self.buffers = timeline.buffers
         self.walls = timeline.at_barriers(allocation.barrier_sites)
+        self.numbers = {buffer: index for index, buffer in enumerate(self.buffers)}
         barriers = {*timeline.barriers, *timeline.unproved_barriers}
         eventful = {*timeline.accesses, *timeline.ends, *barriers}
         kernel = allocation.kernel
@@ -76,32 +80,32 @@ class Memory:
             position = listing.event_rows[op]
             is_shown = listing.places[position] == (op.span.caller, op.span.source, op.span.line)
             if is_shown and (name := _name_in(op)):
-                tiles = [self.buffers.index(buffer) for buffer in self.timeline.named(buffers)]
-                meanings[position][name].update(tiles)
-                meanings[listing.frames[position]][name].update(tiles)
+                numbers = [self.numbers[buffer] for buffer in self.timeline.named(buffers)]
+                meanings[position][name].update(numbers)
+                meanings[listing.frames[position]][name].update(numbers)
         for index, buffer in enumerate(self.buffers):
             meanings[listing.frames[0]].setdefault(buffer.name, {index})
         names = []
         for position, (row, frame) in enumerate(zip(listing.rows, listing.frames)):
-            known = meanings[frame] | meanings[position]
+            known = ChainMap(dict(meanings[position]), meanings[frame])
             used = (token.text for token in row.tokens if token.kind == "name")
             names.append({name: min(known[name]) for name in used if len(known.get(name, ())) == 1})
         return names
 
-    def tiles(self) -> tuple[Tile, ...]:
+    def shared_buffers(self) -> tuple[SharedBuffer, ...]:
         held = self._held()
-        return tuple(self._tile(buffer, held[buffer]) for buffer in self.buffers)
+        return tuple(self._shared_buffer(buffer, held[buffer]) for buffer in self.buffers)
 
-    def _tile(self, buffer: Buffer, held: list[Life]) -> Tile:
+    def _shared_buffer(self, buffer: Buffer, held: list[Life]) -> SharedBuffer:
         type = (
             f"{buffer.element}[{', '.join(map(str, buffer.shape))}]" if buffer.shape else str(buffer.element)
         )
         if buffer not in self.allocation.buffers:
-            return Tile(buffer.name, type, 0, 0, when="never used", reason="It is never accessed.")
+            return SharedBuffer(buffer.name, type, 0, 0, when="never used", reason="It is never accessed.")
         accesses = [(self.listing.event_rows[a.op], a) for a in self.allocation.accesses(buffer)]
         lives = [self._wrapped(buffer, life) for life in runs(self.alive[buffer])]
-        earlier = self._earlier(buffer)
-        return Tile(
+        earlier = self._predecessors[buffer]
+        return SharedBuffer(
             buffer.name,
             type,
             self.allocation.offsets[buffer],
@@ -145,19 +149,23 @@ class Memory:
         wraps = ", round the loop" * any(life.wraps_in or life.wraps_out for life in lives)
         return f"{'line' if text.isdigit() else 'lines'} {text}{wraps}"
 
-    def _earlier(self, buffer: Buffer) -> list[Buffer]:
-        """The last buffers to have had its bytes."""
+    @cached_property
+    def _predecessors(self) -> dict[Buffer, list[Buffer]]:
+        """For each buffer, the last ones to have had its bytes."""
+        offsets, found = self.allocation.offsets, {}
+        latest: list[Buffer] = []
+        for buffer in sorted(self.allocation.buffers, key=lambda b: min(self.alive[b], default=0)):
+            last: list[Buffer] = []
+            for other in (other for other in reversed(latest) if self._share_bytes(other, buffer)):
+                if not any(self._share_bytes(other, later) for later in last):
+                    last.append(other)
+            found[buffer] = sorted(last, key=offsets.__getitem__)
+            latest = [other for other in latest if not self._covers(buffer, other)] + [buffer]
+        return found
 
-        def start(other: Buffer) -> tuple[int, int]:
-            return min(self.alive[other], default=0), self.buffers.index(other)
-
-        sharers = [
-            b for b in self.allocation.buffers if start(b) < start(buffer) and self._share_bytes(b, buffer)
-        ]
-        last = [
-            a for a in sharers if not any(start(a) < start(b) and self._share_bytes(a, b) for b in sharers)
-        ]
-        return sorted(last, key=self.allocation.offsets.__getitem__)
+    def _covers(self, a: Buffer, b: Buffer) -> bool:
+        offsets = self.allocation.offsets
+        return offsets[a] <= offsets[b] and offsets[b] + b.size <= offsets[a] + a.size
 
     def _reason(self, buffer: Buffer, earlier: list[Buffer]) -> str:
         allocation = self.allocation
@@ -167,19 +175,40 @@ class Memory:
         if not allocation.reuse:
             return "Reuse is off, so it has bytes of its own."
         if earlier:
-            latest = max(earlier, key=lambda other: max(self.alive[other]))
-            return f"Reuses the bytes of {_named(earlier)}. {allocation.reason(latest, buffer).message}"
-        if later := [other for other in others if self._share_bytes(other, buffer)]:
-            return f"Leaves its bytes to {_named(later)}. {allocation.reason(buffer, later[0]).message}"
-        rivals = [a if b is buffer else b for a, b in allocation.conflicts if buffer in (a, b)]
-        if not rivals:
+            fate, partner = f"Reuses the bytes of {_named(earlier)}.", max(earlier, key=self._last_row)
+        elif later := [other for other in others if self._share_bytes(other, buffer)]:
+            fate, partner = f"Leaves its bytes to {_named(later)}.", later[0]
+        elif rivals := [other for other in others if self._pair(buffer, other) in self.conflicts]:
+            fate, partner = "Shares no bytes.", max(rivals, key=lambda other: other.size)
+        else:
             return "It could share its bytes, but that would save none."
-        return f"Shares no bytes. {allocation.reason(buffer, max(rivals, key=lambda b: b.size)).message}"
+        return f"{fate} {allocation.reason(buffer, partner)}" if len(others) < _MOST_EXPLAINED else fate
 
+    def _last_row(self, buffer: Buffer) -> int:
+        return max(self.alive[buffer])
+
+    def _pair(self, a: Buffer, b: Buffer) -> tuple[int, int]:
+        one, other = self.numbers[a], self.numbers[b]
+        return (one, other) if one < other else (other, one)
+
+    @cached_property
     def conflicts(self) -> frozenset[tuple[int, int]]:
-        number = {buffer: index for index, buffer in enumerate(self.buffers)}
-        pairs = ((number[a], number[b]) for a, b in self.allocation.conflicts)
-        return frozenset((min(pair), max(pair)) for pair in pairs)
+        return frozenset(self._pair(a, b) for a, b in self.allocation.conflicts)
+
+    def reasons(self) -> dict[tuple[int, int], str]:
+        """Of every pair, unless there are too many."""
+        used = self.allocation.buffers
+        pairs = (self._pair(a, b) for a, b in combinations(used, 2)) if len(used) <= _MOST_PAIRED else ()
+        return {pair: self.reason_of_pair(*pair) for pair in pairs}
+
+    def reason_of_pair(self, one: int, other: int) -> str:
+        a, b = self.buffers[one], self.buffers[other]
+        verdict = "may share bytes"
+        if self._pair(a, b) in self.conflicts:
+            verdict = "conflict"
+        elif {a, b} <= {*self.allocation.buffers} and self._share_bytes(a, b):
+            verdict = "share bytes"
+        return f"{_named([a, b])} {verdict}. {self.allocation.reason(a, b)}"
 
     def peak(self) -> Peak | None:
         peak = self.allocation.peak

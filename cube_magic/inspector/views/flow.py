@@ -64,7 +64,8 @@ def _block(picture: Picture, block: Block, left: int) -> Markup:
         lines = [*lines[: _MOST_ROWS - 2], more, lines[-1]]
     remark = tag("div", "aside", tag("span", "", prose(block.remark))) if block.remark else None
     content = lines or tag("div", "line more", block.label)
-    return tag("div", "block" + " divergent" * block.divergent, content, remark, style=variables(left=left))
+    classes = "block" + " divergent" * block.divergent
+    return tag("div", classes, content, remark, style=variables(left=left), title=block.remark or None)
 
 
 def _lanes(edges: list[Edge]) -> dict[Edge, int]:

@@ -11,15 +11,18 @@ from cube_magic.inspector.picture import CudaPart, IrHistory, IrRun, Picture
 from cube_magic.inspector.views.source import source
 
 
-def render_ir(history: IrHistory, budget: float) -> Markup:
+def render_ir(history: IrHistory, budget: float, remark: str) -> Markup:
     last = len(history.stages) - 1
-    choices = [_stage(history, stage, checked=stage == last) for stage in range(last + 1)]
+    choices = [
+        _stage(history, stage, checked=name == "allocate") for stage, name in enumerate(history.stages)
+    ]
     runs, complete = _within(budget, map(_run, history.runs))
     listing = tag("div", "scroll", tag("pre", "", runs), tabindex=0)
-    ending = None if complete else _cut("`kernel.inspect().ir(stage)` gives all of it")
+    ending = None if complete else _cut("IR", "`kernel.inspect().ir(stage)`")
     rules = tag("style", "", Markup("".join(_stage_rules(stage, last) for stage in range(last + 1))))
-    passes = tag("form", "choices", choices, role="radiogroup", aria_label="After this pass")
-    return join(tag("div", "ir", rules, passes, listing, data_stages=last), ending)
+    passes = tag("form", "choices scroll", choices, role="radiogroup", aria_label="After this pass")
+    note = tag("div", "remark", remark) if remark else None
+    return join(note, tag("div", "ir", rules, passes, listing, data_stages=last), ending)
 
 
 def _stage(history: IrHistory, stage: int, checked: bool) -> Markup:
@@ -64,7 +67,7 @@ def render_cuda(picture: Picture, parts: Sequence[CudaPart], budget: float) -> M
             *facts,
         ]
     pairs, complete = _within(budget, (_pair(picture, part) for part in parts))
-    ending = None if complete else _cut("`kernel.compile(...).cuda_source` gives all of it")
+    ending = None if complete else _cut("CUDA", "`kernel.compile(...).cuda_source`")
     listing = tag("div", "scroll", tag("div", "cuda", pairs), tabindex=0)
     return join(tag("div", "remark facts", " · ".join(facts)), listing, ending)
 
@@ -87,5 +90,7 @@ def _within(budget: float, pieces: Iterable[Markup]) -> tuple[list[Markup], bool
     return kept, True
 
 
-def _cut(where: str) -> Markup:
-    return tag("div", "remark", prose(f"The listing is cut short to keep the notebook small. {where}."))
+def _cut(tab: str, whole: str) -> Markup:
+    """The button shows only where a running kernel can answer it."""
+    text = prose(f"The listing is cut short to keep the notebook small. {whole} gives all of it.")
+    return tag("div", "remark", text, tag("button", "show-all", "Show all", data_tab=tab))

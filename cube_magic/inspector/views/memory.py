@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from cube_magic.inspector import words
 from cube_magic.inspector.geometry import Scale, held_extent, label_rows, margin_labels, shortened
 from cube_magic.inspector.highlight import chip, colour
-from cube_magic.inspector.markup import Content, Markup, join, prose, tag, variables
-from cube_magic.inspector.picture import Life, Note, Picture, Tile
+from cube_magic.inspector.markup import Content, Markup, prose, tag, variables
+from cube_magic.inspector.picture import Life, Note, Picture, SharedBuffer
+from cube_magic.inspector.views.reasons import whereabouts
 from cube_magic.inspector.views.source import source, width_of
 
 _MOST_NOTES = 12
@@ -26,7 +27,11 @@ def render(picture: Picture) -> Markup:
     chart = tag(
         "div", "chart" + " bare" * (not has_bytes), head, body, style=variables(chars=_width(picture))
     )
-    return join(tag("div", "scroll", chart), _details(picture, scale), notes(picture.notes), _table(picture))
+    return tag("div", "scroll", chart)
+
+
+def footer(picture: Picture) -> Content:
+    return [_notes(picture.notes), _table(picture)]
 
 
 def _width(picture: Picture) -> int:
@@ -43,7 +48,7 @@ def legend(picture: Picture) -> Content:
     return [tag("span", "", tag("i", classes), text) for classes, text in keys]
 
 
-def notes(shown: tuple[Note, ...]) -> Content:
+def _notes(shown: tuple[Note, ...]) -> Content:
     items = [
         tag(
             "div",
@@ -61,11 +66,15 @@ def notes(shown: tuple[Note, ...]) -> Content:
 
 def _rows(picture: Picture) -> Iterator[Markup]:
     touched = [set(() if row.function else row.names.values()) for row in picture.rows]
-    for index, tile in enumerate(picture.tiles):
-        for position in tile.reads | tile.writes:
+    for index, buffer in enumerate(picture.buffers):
+        for position in buffer.reads | buffer.writes:
             touched[position].add(index)
+    tagged: list[dict[str, str]] = [{} for _ in picture.rows]
+    for note in picture.notes:
+        for position in note.rows if note.tag else ():
+            tagged[position][note.tag] = note.kind
     for position, (row, (kind, label)) in enumerate(zip(picture.rows, margin_labels(picture))):
-        tags = {note.tag: note.kind for note in picture.notes if note.tag and position in note.rows}
+        tags = tagged[position]
         flags = [tag("em", f"flag {note_kind}", text) for text, note_kind in tags.items()]
         classes = ["row", *(f"r{index}" for index in sorted(touched[position]))]
         classes += ["sync", kind] if row.barrier else [kind]
@@ -76,7 +85,7 @@ def _rows(picture: Picture) -> Iterator[Markup]:
 
 def _plot(picture: Picture, scale: Scale, ticks: list[tuple[float, str]]) -> Markup:
     lines = [tag("i", "grid", style=variables(x=place)) for place, _ in ticks]
-    tiles = [_tile(picture, scale, index) for index, tile in enumerate(picture.tiles) if tile.lives]
+    buffers = [_buffer(picture, scale, index) for index, buffer in enumerate(picture.buffers) if buffer.lives]
     barriers = [
         tag("i", f"bar {row.barrier.value}", style=variables(y=position))
         for position, row in enumerate(picture.rows)
@@ -84,33 +93,35 @@ def _plot(picture: Picture, scale: Scale, ticks: list[tuple[float, str]]) -> Mar
     ]
     limit = picture.headline.target.max_shared_per_cube
     beyond = tag("i", "beyond", style=variables(x=scale(limit))) if picture.headline.excess else None
-    return tag("div", "plot", lines, tiles, barriers, beyond)
+    return tag("div", "plot", lines, buffers, barriers, beyond)
 
 
-def _tile(picture: Picture, scale: Scale, index: int) -> Markup:
-    tile = picture.tiles[index]
-    top = min(life.first for life in (*tile.lives, *tile.held))
-    bottom = max(life.last for life in (*tile.lives, *tile.held))
+def _buffer(picture: Picture, scale: Scale, index: int) -> Markup:
+    buffer = picture.buffers[index]
+    top = min(life.first for life in (*buffer.lives, *buffer.held))
+    bottom = max(life.last for life in (*buffer.lives, *buffer.held))
 
     def box(classes: str, y: float, height: float, *content: Content) -> Markup:
         return tag("i", classes, content, style=variables(y=y - top, h=height))
 
-    room, *others = label_rows(picture, tile)
-    name = tag("span", "", tag("strong", "", tile.name))
-    label = "label short" if len(tile.name) <= 3 and scale(tile.end) - scale(tile.offset) > 0.1 else "label"
+    room, *others = label_rows(picture, buffer)
+    name = tag("span", "", tag("strong", "", buffer.name))
+    label = (
+        "label short" if len(buffer.name) <= 3 and scale(buffer.end) - scale(buffer.offset) > 0.1 else "label"
+    )
     parts = [
-        [box("held", *held_extent(picture, held)) for held in tile.held],
-        [box(life_classes(life), life.first, len(life.rows)) for life in tile.lives],
-        box(label, room.first, len(room.rows), _label(tile)),
+        [box("held", *held_extent(picture, held)) for held in buffer.held],
+        [box(life_classes(life), life.first, len(life.rows)) for life in buffer.lives],
+        box(label, room.first, len(room.rows), _label(buffer)),
         [box(label, other.first, len(other.rows), name) for other in others],
         [
-            tag("i", dot_classes(tile, row), style=variables(y=row - top))
-            for row in sorted(tile.reads | tile.writes)
+            tag("i", dot_classes(buffer, row), style=variables(y=row - top))
+            for row in sorted(buffer.reads | buffer.writes)
         ],
     ]
-    left = scale(tile.offset)
-    place = variables(x=left, w=scale(tile.end) - left, y=top, h=bottom + 1 - top)
-    spoken = f"{tile.name}, {_whereabouts(tile)}"
+    left = scale(buffer.offset)
+    place = variables(x=left, w=scale(buffer.end) - left, y=top, h=bottom + 1 - top)
+    spoken = f"{buffer.name}, {whereabouts(buffer)}"
     return tag(
         "div", f"tile t{index} {colour(index)}", parts, style=place, tabindex=0, role="img", aria_label=spoken
     )
@@ -120,45 +131,18 @@ def life_classes(life: Life) -> str:
     return "life" + " from" * life.wraps_in + " on" * life.wraps_out
 
 
-def dot_classes(tile: Tile, row: int) -> str:
-    return "dot" + " w" * (row in tile.writes) + " r" * (row in tile.reads)
+def dot_classes(buffer: SharedBuffer, row: int) -> str:
+    return "dot" + " w" * (row in buffer.writes) + " r" * (row in buffer.reads)
 
 
-def _label(tile: Tile) -> Markup:
-    size = tag("span", "size", words.rounded(tile.size), tag("span", "", f" · {tile.type}"))
-    reuses = tag("span", "reuses", f"reuses {words.listed(tile.reuses, 3)}") if tile.reuses else None
-    return tag("span", "", tag("strong", "", tile.name), size, reuses)
-
-
-def _whereabouts(tile: Tile) -> str:
-    if not tile.size:
-        return "takes no bytes"
-    return f"{tile.type} · bytes {tile.offset:,}–{tile.end - 1:,} · alive on {tile.when}"
-
-
-def _details(picture: Picture, scale: Scale) -> Content:
-    """One strip, which shows the peak until a buffer is pointed at."""
-    if not picture.peak:
-        return None
-    hint = "Point at a buffer or a line, or click a buffer to pin it."
-    hint += " Small buffers are drawn wider than they are." * scale.is_stretched
-    parts = [
-        tag(
-            "div",
-            f"about a{index}",
-            tag("mark", colour(index), tile.name),
-            tag("em", "", _whereabouts(tile)),
-            tag("span", "why", prose(tile.reason)),
-        )
-        for index, tile in enumerate(picture.tiles)
-    ]
-    return tag(
-        "div", "strip", tag("div", "idle", prose(picture.peak.sentence), tag("em", "why", hint)), parts
-    )
+def _label(buffer: SharedBuffer) -> Markup:
+    size = tag("span", "size", words.rounded(buffer.size), tag("span", "", f" · {buffer.type}"))
+    reuses = tag("span", "reuses", f"reuses {words.listed(buffer.reuses, 3)}") if buffer.reuses else None
+    return tag("span", "", tag("strong", "", buffer.name), size, reuses)
 
 
 def _table(picture: Picture) -> Content:
-    if not picture.tiles:
+    if not picture.buffers:
         return None
     titles = tag(
         "tr", "", [tag("th", "", title) for title in ("Buffer", "Type", "Offset", "Bytes", "Alive on")]
@@ -170,14 +154,15 @@ def _table(picture: Picture) -> Content:
             [
                 tag("td", "", cell)
                 for cell in (
-                    chip(tile.name, index),
-                    tile.type,
-                    f"{tile.offset:,}",
-                    f"{tile.size:,}",
-                    tile.when,
+                    chip(buffer.name, index),
+                    buffer.type,
+                    f"{buffer.offset:,}",
+                    f"{buffer.size:,}",
+                    buffer.when,
                 )
             ],
         )
-        for index, tile in enumerate(picture.tiles)
+        for index, buffer in enumerate(picture.buffers)
     ]
-    return tag("details", "", tag("summary", "", "Offsets and sizes"), tag("table", "", titles, rows))
+    table = tag("div", "scroll", tag("table", "", titles, rows))
+    return tag("details", "", tag("summary", "", "Offsets and sizes"), table)

@@ -11,7 +11,7 @@ from cube_magic.inspector.cards import Card, cards
 from cube_magic.inspector.geometry import Scale, held_extent, label_rows, margin_labels, shortened
 from cube_magic.inspector.highlight import COLOURS
 from cube_magic.inspector.markup import Content, Markup, stylesheet, tag
-from cube_magic.inspector.picture import Picture, Row, Tile
+from cube_magic.inspector.picture import Picture, Row, SharedBuffer
 from cube_magic.inspector.views.source import width_of
 
 _HUES = ("#3b82f6", "#10a37f", "#e8890c", "#a66bf0", "#e0608f", "#22b2d6", "#a8a020", "#b07a5c")
@@ -23,10 +23,10 @@ _MOST_NOTES = 6
 
 
 def render(picture: Picture, most_rows: int | None = None) -> str:
-    return _Still(shortened(picture, most_rows)).svg()
+    return _Drawing(shortened(picture, most_rows)).svg()
 
 
-class _Still:
+class _Drawing:
     def __init__(self, picture: Picture) -> None:
         self.picture = picture
         self.scale = Scale(picture)
@@ -49,7 +49,7 @@ class _Still:
             "svg",
             "",
             tag("title", "", f"Shared memory of {self.picture.headline.name}"),
-            tag("style", "", stylesheet("still.css")),
+            tag("style", "", stylesheet("svg.css")),
             tag(
                 "rect",
                 x=0.5,
@@ -84,67 +84,71 @@ class _Still:
                 tag("text", "middle", text, x=x, y=_TOP - 9),
                 tag("path", "rule", d=f"M{x} {_TOP}V{self.bottom}"),
             )
-        for index, hue in enumerate(_HUES[: len(self.picture.tiles)]):
+        for index, hue in enumerate(_HUES[: len(self.picture.buffers)]):
             stripes = tag("path", d="M0 8 8 0", stroke=hue, opacity=0.3)
             yield tag(
                 "pattern", "", stripes, id=f"h{index}", width=8, height=8, patternUnits="userSpaceOnUse"
             )
-        tiles = [(tile, index % COLOURS) for index, tile in enumerate(self.picture.tiles) if tile.lives]
-        yield tag("g", "", starmap(self.hatching, tiles), stroke_opacity=0.3), starmap(self.tile, tiles)
+        buffers = [
+            (buffer, index % COLOURS) for index, buffer in enumerate(self.picture.buffers) if buffer.lives
+        ]
+        yield tag("g", "", starmap(self.hatching, buffers), stroke_opacity=0.3), starmap(self.buffer, buffers)
         if head.excess:
             x = round(self.x(head.target.max_shared_per_cube))
             area = {"x": x, "y": _TOP, "height": self.bottom - _TOP, "fill": "#c33838"}
             yield tag("rect", width=self.right - x, opacity=0.1, **area), tag("rect", width=2, **area)
             yield tag("text", "end bad", "limit", x=x - 5, y=_TOP + 15)
 
-    def extent(self, tile: Tile) -> tuple[float, float]:
-        x = self.x(tile.offset) + 1.5
-        return x, max(1, self.x(tile.end) - x - 1)
+    def extent(self, buffer: SharedBuffer) -> tuple[float, float]:
+        x = self.x(buffer.offset) + 1.5
+        return x, max(1, self.x(buffer.end) - x - 1)
 
-    def box(self, tile: Tile, top: float, height: float, **paint: str) -> Markup:
-        x, width = self.extent(tile)
+    def box(self, buffer: SharedBuffer, top: float, height: float, **paint: str) -> Markup:
+        x, width = self.extent(buffer)
         return tag("rect", x=x, y=self.y(top), width=width, height=round(height * _ROW), rx=5, **paint)
 
-    def hatching(self, tile: Tile, hue: int) -> Content:
-        extents = (held_extent(self.picture, life) for life in tile.held)
-        return [self.box(tile, y, rows, fill=f"url(#h{hue})", stroke=_HUES[hue]) for y, rows in extents]
+    def hatching(self, buffer: SharedBuffer, hue: int) -> Content:
+        extents = (held_extent(self.picture, life) for life in buffer.held)
+        return [self.box(buffer, y, rows, fill=f"url(#h{hue})", stroke=_HUES[hue]) for y, rows in extents]
 
-    def tile(self, tile: Tile, hue: int) -> Content:
-        x, width = self.extent(tile)
-        lives = [self.box(tile, life.first, len(life.rows), fill=_tint(_HUES[hue])) for life in tile.lives]
+    def buffer(self, buffer: SharedBuffer, hue: int) -> Content:
+        x, width = self.extent(buffer)
+        lives = [
+            self.box(buffer, life.first, len(life.rows), fill=_tint(_HUES[hue])) for life in buffer.lives
+        ]
         centre = x + min(13, width / 2)
-        dots = [self.dot(tile, centre, row) for row in sorted(tile.reads | tile.writes)]
+        dots = [self.dot(buffer, centre, row) for row in sorted(buffer.reads | buffer.writes)]
         arrows = [
             tag("text", "end", arrow, x=x + width - 5, y=self.y(row) + 15)
-            for life in tile.lives
+            for life in buffer.lives
             for arrow, row, wraps in (("↓", life.first, life.wraps_in), ("↺", life.last, life.wraps_out))
             if wraps and width > 44
         ]
         shapes = tag("g", "", lives, dots, stroke=_HUES[hue], fill=_HUES[hue])
-        return shapes, arrows, self.label(tile, x, width)
+        return shapes, arrows, self.label(buffer, x, width)
 
-    def dot(self, tile: Tile, x: float, row: int) -> Content:
-        y, reads = self.y(row + 0.5), row in tile.reads
+    def dot(self, buffer: SharedBuffer, x: float, row: int) -> Content:
+        y, reads = self.y(row + 0.5), row in buffer.reads
         half = (
-            tag("path", "half", d=f"M{x:g} {y - 4}a4 4 0 0 0 0 8") if reads and row in tile.writes else None
+            tag("path", "half", d=f"M{x:g} {y - 4}a4 4 0 0 0 0 8") if reads and row in buffer.writes else None
         )
         return tag("circle", cx=x, cy=y, r=4, fill="#fff" if reads else None), half
 
-    def label(self, tile: Tile, x: float, width: float) -> Content:
-        room = label_rows(self.picture, tile)[0]
+    def label(self, buffer: SharedBuffer, x: float, width: float) -> Content:
+        room = label_rows(self.picture, buffer)[0]
         middle = self.y(room.first + len(room.rows) / 2)
         fits = int((width - 26) / _CHARACTER)
         if fits < 5:
-            name = words.clipped(tile.name, int(len(room.rows) * _ROW / _CHARACTER))
+            name = words.clipped(buffer.name, int(len(room.rows) * _ROW / _CHARACTER))
             return tag(
                 "text",
                 "name middle upright",
                 name,
                 transform=f"translate({x + width / 2 - 4:.1f} {middle})rotate(90)",
             )
-        size = f"{words.rounded(tile.size)} · {tile.type}"
-        lines = [tile.name, size if len(size) <= fits else words.rounded(tile.size)]
-        lines += [f"reuses {words.listed(tile.reuses, 3)}"] if tile.reuses else []
+        size = f"{words.rounded(buffer.size)} · {buffer.type}"
+        lines = [buffer.name, size if len(size) <= fits else words.rounded(buffer.size)]
+        lines += [f"reuses {words.listed(buffer.reuses, 3)}"] if buffer.reuses else []
         lines = lines[: len(room.rows)]
         return [
             tag(
