@@ -46,7 +46,7 @@ class CubeMagics(Magics):
     reuse = Bool(None, allow_none=True, help="Shared buffers may share bytes").tag(config=True)
     check = Bool(False, help="Launch in the checking simulator").tag(config=True)
     quiet = Bool(False, help="No inspector").tag(config=True)
-    controls = Bool(True, help="Controls under the inspector").tag(config=True)
+    controls = Bool(True, help="Controls above the inspector").tag(config=True)
 
     shell: Any
 
