@@ -333,9 +333,10 @@ import torch
 @torch.compile(backend="eager")
 def f(x):
     y, z = torch.empty_like(x), torch.empty_like(x)
-    many[0][1, 4](on_host, on_host)
+    many[0].options(cube_dim=4).over(len(x))(on_host, on_host)
     for kernel in many:
         kernel[1, 4](x, y)
+    many[-1][lambda c: len(c.x) // 4, 4](x, y)
     tuned[lambda c: 4 // c.cube_dim](y + 1, z)
     return kernels.sum(z) + 1
 
