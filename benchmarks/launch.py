@@ -135,6 +135,7 @@ def time_launch():
     cases = {
         "bare RawKernel": (lambda x, y, out: raw((4,), (256,), (x, y, out, n)), arrays, None),
         "cube_magic, CuPy": (ours.run_add, arrays, None),
+        "cube_magic, CuPy, by `over`": (lambda x, y, out: ours.add.over(1024)(x, y, out, 1024), arrays, None),
         "cube_magic, PyTorch": (ours.run_add, tensors, None),
         "cube_magic, PyTorch side stream": (ours.run_add, tensors, side),
         "cube_magic, CUDA array interface": (lambda *_: ours.run_add(*foreign), arrays, None),

@@ -18,7 +18,6 @@ from cube_magic.frontend import translation  # noqa: F401  (it registers the rul
 from cube_magic.frontend.matrix.fragments import _ATTRIBUTES
 from cube_magic.frontend.memory.buffers import _OF_BARRIERS, _OF_VIEWS
 from cube_magic.frontend.trace.tracer import FUNCTIONS
-from cube_magic.language.function import CubeFunction
 from cube_magic.language.intrinsics import NAMES, POSITIONS, needs_device
 from cube_magic.runtime.settings import KernelOptions, Settings
 from cube_magic.targets import DEFAULT_TARGET
@@ -49,9 +48,7 @@ def test_the_page_has_every_public_name():
     members = {
         "kernels": kernels.__all__,
         "kernel": {
-            name
-            for name in dir(scale)
-            if name not in ("function", *dir(CubeFunction)) and not name.startswith("_")
+            name for name in dir(scale) if name not in ("function", "name") and not name.startswith("_")
         },
         "compiled": {name for name in dir(scale.compile()) if not name.startswith("_")},
         "buffer": _OF_VIEWS,

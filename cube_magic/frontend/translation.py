@@ -31,6 +31,7 @@ from cube_magic.ir.types import INDEX, Scalar, Space
 from cube_magic.language.function import CubeFunction
 from cube_magic.language.parameters import Comptime
 from cube_magic.language.snapshot import Snapshot
+from cube_magic.language.source import definition_of
 
 _STACK_FRAMES = 5000
 """Each level of the user's nesting takes a dozen Python frames here."""
@@ -49,9 +50,13 @@ def translate(
         sys.getrecursionlimit() < _STACK_FRAMES
     ):  # It is never lowered again, since another thread may be deep.
         sys.setrecursionlimit(_STACK_FRAMES)
-    t = Tracer(function.span, cube_dim, plane_dim, index_type, checks)
+    definition = definition_of(function.function)
+    t = Tracer(definition.span, cube_dim, plane_dim, index_type, checks)
     t.scope = Scope(
-        Frame(function.tree, function.source, None, 0), locals_of(function.tree), None, function.function
+        Frame(definition.tree, definition.source, None, 0),
+        locals_of(definition.tree),
+        None,
+        function.function,
     )
     depend_on(t, function.function)
     with t.inside(t.prologue):
@@ -65,11 +70,15 @@ def translate(
                 )
             leave_kernel(t)
     except RecursionError:
-        raise CompileError(function.span, "expressions, helpers or data nest too deeply to compile") from None
+        raise CompileError(
+            definition.span, "expressions, helpers or data nest too deeply to compile"
+        ) from None
     _raise_alignments(t)
     _number_namesakes(t)
     params = tuple(argument for argument in arguments if not isinstance(argument, Comptime))
-    kernel = Kernel(function.name, function.span, params, cube_dim, index_type, t.finish(t.region), plane_dim)
+    kernel = Kernel(
+        function.name, definition.span, params, cube_dim, index_type, t.finish(t.region), plane_dim
+    )
     kernel.reads_strides = t.reads_strides
     warnings = {(w.span.source, w.line, w.message): w for w in reversed(t.warnings)}
     return kernel, list(warnings.values())[::-1], t.objects.reads

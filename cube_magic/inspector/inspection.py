@@ -25,6 +25,7 @@ from cube_magic.inspector.views import banks, flow, listings, liveness, memory, 
 from cube_magic.ir.nodes import Kernel
 from cube_magic.ir.printer import Printer
 from cube_magic.language.parameters import Comptime
+from cube_magic.language.source import definition_of
 from cube_magic.pipeline import Compiled, compile_kernel, lower
 from cube_magic.wording import place
 
@@ -190,7 +191,7 @@ class Inspection:
         """Whether compiling again would give the same kernel."""
         return (
             self.compiled.dependencies.hold()
-            and self.compiled.function.source is self.compiled.kernel.span.source
+            and definition_of(self.compiled.function.function).source is self.compiled.kernel.span.source
         )
 
     def _refusal(self) -> Iterator[Note]:

@@ -10,12 +10,12 @@ from numbers import Integral
 from types import FunctionType, MethodType
 from typing import Any
 
-from cube_magic.diagnostics import CompileError, Source, Span
+from cube_magic.diagnostics import CompileError, Source
 from cube_magic.language.annotations import annotations_of, keep_enclosing_names
 from cube_magic.language.intrinsics import DeviceOnlyError
 from cube_magic.language.parameters import Parameter, Spec, Special
 from cube_magic.language.source import definition_of, span_of
-from cube_magic.language.syntax_trees import FunctionNode, returns_something
+from cube_magic.language.syntax_trees import returns_something
 from cube_magic.language.types import spec_of
 
 
@@ -37,42 +37,11 @@ class CubeFunction:
         with suppress(CompileError):
             definition_of(function)
             keep_enclosing_names(function)
-            self.annotations()
+            annotations_of(function)
 
     @property
     def name(self) -> str:
         return self.function.__name__
-
-    @property
-    def tree(self) -> FunctionNode:
-        return definition_of(self.function).tree
-
-    @property
-    def source(self) -> Source:
-        return definition_of(self.function).source
-
-    @property
-    def span(self) -> Span:
-        return span_of(self.tree, self.source)
-
-    @property
-    def signature(self) -> inspect.Signature:
-        return inspect.signature(self.function, follow_wrapped=False)
-
-    @property
-    def parameters(self) -> tuple[Parameter, ...]:
-        """What a launch must pass. A helper is freer: it may have `*args`, and annotations of any kind."""
-        arguments = self.tree.args
-        if starred := arguments.vararg or arguments.kwarg:
-            raise CompileError(
-                span_of(starred, self.source),
-                "a kernel cannot take `*args` or `**kwargs`",
-                "Name each parameter.",
-            )
-        return tuple(Parameter(a.arg, self._spec(a), span_of(a, self.source)) for a in self._arguments())
-
-    def annotations(self) -> dict[str, object]:
-        return annotations_of(self.function)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         try:
@@ -81,7 +50,7 @@ class CubeFunction:
             error.kernel = self.name
             raise
         except (TypeError, AttributeError) as error:
-            if not _looks_like_a_launch(args) or returns_something(self.tree):
+            if not _looks_like_a_launch(args) or returns_something(definition_of(self.function).tree):
                 raise
             raise NotLaunchedError(
                 f"{error}. With no `[...]`, `{self.name}` runs as plain Python. To launch it, write "
@@ -91,24 +60,37 @@ class CubeFunction:
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
 
-    def _arguments(self) -> list[ast.arg]:
-        arguments = self.tree.args
-        return [*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs]
 
-    def _spec(self, argument: ast.arg) -> Spec:
-        if argument.annotation is None:
-            return Special.INFERRED
-        annotation = self.annotations()[argument.arg]
-        if (spec := spec_of(annotation)) is not None:
-            return spec
-        span = span_of(argument.annotation, self.source)
-        why = f": {annotation}" if isinstance(annotation, Exception) else ""
+def signature_of(function: FunctionType) -> inspect.Signature:
+    return inspect.signature(function, follow_wrapped=False)
+
+
+def parameters_of(function: FunctionType) -> tuple[Parameter, ...]:
+    """What a launch must pass. A helper is freer: it may have `*args`, and annotations of any kind."""
+    definition = definition_of(function)
+    arguments, source = definition.tree.args, definition.source
+    if starred := arguments.vararg or arguments.kwarg:
         raise CompileError(
-            span,
-            f"`{span.text}` is not an annotation for a kernel's parameter{why}",
-            "Write Array[f32] or Tensor[f32, 2] for an array; f32, i32, int or float for a number; "
-            "and comptime for anything that is fixed when the kernel is compiled.",
+            span_of(starred, source), "a kernel cannot take `*args` or `**kwargs`", "Name each parameter."
         )
+    named = [*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs]
+    return tuple(Parameter(a.arg, _spec(function, a, source), span_of(a, source)) for a in named)
+
+
+def _spec(function: FunctionType, argument: ast.arg, source: Source) -> Spec:
+    if argument.annotation is None:
+        return Special.INFERRED
+    annotation = annotations_of(function)[argument.arg]
+    if (spec := spec_of(annotation)) is not None:
+        return spec
+    span = span_of(argument.annotation, source)
+    why = f": {annotation}" if isinstance(annotation, Exception) else ""
+    raise CompileError(
+        span,
+        f"`{span.text}` is not an annotation for a kernel's parameter{why}",
+        "Write Array[f32] or Tensor[f32, 2] for an array; f32, i32, int or float for a number; "
+        "and comptime for anything that is fixed when the kernel is compiled.",
+    )
 
 
 def _looks_like_a_launch(args: tuple[Any, ...]) -> bool:

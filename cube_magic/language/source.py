@@ -34,6 +34,10 @@ class Definition:
     text: str = ""
     """All of the file or the cell."""
 
+    @property
+    def span(self) -> Span:
+        return span_of(self.tree, self.source)
+
 
 class _Text(NamedTuple):
     text: str

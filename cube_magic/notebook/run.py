@@ -11,7 +11,7 @@ from cube_magic.diagnostics import CompileError
 from cube_magic.frontend.host.bytecode import names_read
 from cube_magic.inspector import Inspection, words
 from cube_magic.language import EXPORTS
-from cube_magic.language.annotations import is_ours
+from cube_magic.language.annotations import annotations_of, is_ours
 from cube_magic.language.function import CubeFunction
 from cube_magic.language.intrinsics import needs_device
 from cube_magic.language.parameters import ArraySpec
@@ -65,7 +65,7 @@ class CellRun:
     def define(self, function: FunctionType) -> Kernel:
         name_origin(function.__code__.co_filename, self._origin)
         kernel = self._defined[function.__name__] = Kernel(function, self._flags.settings)
-        function.__annotations__ = _for_help(kernel.annotations())
+        function.__annotations__ = _for_help(annotations_of(kernel.function))
         return kernel
 
     def stop(self) -> None:
@@ -136,7 +136,7 @@ def _annotated_for_the_host(kernel: Kernel) -> str | None:
     """A parameter such as `x: np.ndarray`, of a function that plain Python can run."""
     if any(needs_device(EXPORTS.get(name)) for name in names_read(kernel.function)):
         return None
-    annotations = kernel.annotations()
+    annotations = annotations_of(kernel.function)
     if any(isinstance(annotation, ArraySpec | Exception) for annotation in annotations.values()):
         return None
     return next(

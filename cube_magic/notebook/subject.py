@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 from cube_magic.inspector import Inspection
+from cube_magic.language.function import signature_of
 from cube_magic.language.parameters import Comptime
 from cube_magic.runtime.compile.variants import Variant
 from cube_magic.runtime.kernel import Kernel
@@ -35,7 +36,7 @@ class Subject:
     @staticmethod
     def launched(call: Call) -> Subject:
         launch, kernel = call.launch, cast(Kernel, call.function).options(**call.settings.given())
-        bound = kernel.signature.bind_partial(*call.args, **call.kwargs)
+        bound = signature_of(kernel.function).bind_partial(*call.args, **call.kwargs)
         bound.apply_defaults()
         ran_on = None if 0 in launch.cube_count else launch.where
         return Subject(
@@ -81,7 +82,7 @@ class Subject:
 
     def call_with(self, arguments: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
         """Arguments by name, as a call takes them."""
-        kinds = self.kernel.signature.parameters
+        kinds = signature_of(self.kernel.function).parameters
         by_name = {
             name: value for name, value in arguments.items() if kinds[name].kind is kinds[name].KEYWORD_ONLY
         }

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Unpack, overload
 
 from cube_magic import forking
 from cube_magic.diagnostics import SourceError
+from cube_magic.language.annotations import annotations_of
 from cube_magic.language.function import CubeFunction
 from cube_magic.language.types import spec_of
 from cube_magic.runtime.errors import ArgumentTypeError, Refusal, without_our_frames
@@ -160,7 +161,7 @@ class Kernel(Launching, CubeFunction):
         if self is not self._original or pickling.is_importable(self):
             return self.__reduce__()
         # In two steps, since helpers may refer to one another and to themselves.
-        annotations = {name: a for name, a in self.annotations().items() if spec_of(a) is not None}
+        annotations = {name: a for name, a in annotations_of(self.function).items() if spec_of(a) is not None}
         state = (self.function, self._settings, annotations)
         return object.__new__, (Kernel,), state, None, None, pickling._initialise
 

@@ -9,7 +9,6 @@ import pytest
 
 import cube_magic
 from cube_magic import CompileError, CompileWarning, cube
-from cube_magic.language.function import CubeFunction
 from cube_magic.runtime.compile import variants
 from cube_magic.runtime.errors import FindingsError
 from cube_magic.runtime.launch.interception import Interceptor
@@ -246,7 +245,7 @@ def test_what_a_kernel_lists_is_there_and_in_the_manual():
     manual = Path(__file__).parents[2].joinpath("docs", "launching.md").read_text("utf-8")
     kernel = kernels().scale
     for each in (kernel, kernel.compile()):
-        for name in {name for name in dir(each) if name[0] != "_"} - {*dir(CubeFunction)}:
+        for name in (name for name in dir(each) if name[0] != "_"):
             assert re.search(rf"`{name}[`(]", manual), name
 
 

@@ -59,7 +59,8 @@ class Definitions:
     def _value_of(self, name: str) -> Any:
         """The cell may have bound a function's name to something else since."""
         kernel, value = self._functions.get(name), self._namespace.get(name, _PUBLIC.get(name))
-        if kernel and not (kernel.tree.decorator_list and _function_in(value) is kernel.function):  # type: ignore[union-attr]
+        is_decorated = kernel and getattr(definition_of(kernel.function).tree, "decorator_list", None)
+        if kernel and not (is_decorated and _function_in(value) is kernel.function):
             return kernel
         return value
 

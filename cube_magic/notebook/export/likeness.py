@@ -33,6 +33,7 @@ import numpy as np
 
 from cube_magic.diagnostics import CompileError
 from cube_magic.language import EXPORTS
+from cube_magic.language.annotations import annotations_of
 from cube_magic.language.function import CubeFunction
 from cube_magic.language.source import definition_of
 from cube_magic.runtime.autotune import Tuned
@@ -188,7 +189,7 @@ def _parts_of_function(function: FunctionType) -> dict[str, Any]:
 
 
 def _annotations_of(function: CubeFunction) -> dict[str, Any]:
-    annotations = function.annotations().items()
+    annotations = annotations_of(function.function).items()
     return {f"({name}:)": each for name, each in annotations if _is_ours(each) or type(each) is type}
 
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from cube_magic.language.function import parameters_of, signature_of
 from cube_magic.language.parameters import Special
 from cube_magic.runtime.errors import ArgumentTypeError, ArgumentValueError
 from cube_magic.runtime.kernel import Kernel
@@ -65,7 +66,7 @@ class Space:
         self.kernel = kernel
         self.configs = configs
         self.may_differ = may_differ
-        self.comptime = {p.name for p in kernel.parameters if p.spec is Special.COMPTIME}
+        self.comptime = {p.name for p in parameters_of(kernel.function) if p.spec is Special.COMPTIME}
         self.tuned = {name for config in configs for name in config}
         for name in sorted(self.tuned - self.comptime - {"cube_dim", *_OPTIONS}):
             raise ArgumentTypeError(
@@ -74,7 +75,7 @@ class Space:
             )
         if len({"cube_dim" in config for config in configs}) > 1:
             raise ArgumentValueError("either every configuration has a `cube_dim`, or none has")
-        parameters = kernel.signature.parameters
+        parameters = signature_of(kernel.function).parameters
         for name in may_differ:
             if name not in parameters:
                 raise ArgumentValueError(

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
 from cube_magic import forking
+from cube_magic.language.function import signature_of
 from cube_magic.runtime.autotune.space import Config, Configured, Space
 from cube_magic.runtime.errors import without_our_frames
 from cube_magic.runtime.kernel import Kernel
@@ -52,7 +53,7 @@ class Tuned(Launching):
 
     @property
     def __signature__(self) -> Signature:
-        return self.kernel.signature
+        return signature_of(self.kernel.function)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.kernel(*args, **kwargs)

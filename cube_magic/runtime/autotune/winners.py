@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from cube_magic import forking
+from cube_magic.language.source import definition_of
 from cube_magic.runtime.autotune.candidates import Candidate, Unsuitable
 from cube_magic.runtime.autotune.problems import Classifier, Problem
 from cube_magic.runtime.autotune.search import search, still_serves
@@ -56,7 +57,7 @@ class Winners:
     def _choose(
         self, space: Space, problem: Problem, launches: Sequence[Configured], is_capturing: bool, quiet: bool
     ) -> tuple[Candidate, Tuning | None]:
-        text = (*space.kernel.source.lines, repr(space.configs), repr(problem.bucket))
+        text = (*definition_of(space.kernel.function).source.lines, repr(space.configs), repr(problem.bucket))
         of_bucket = problem.bucket, ("tuning 1", *text)
         of_problem = problem, ("tuning fit 1", *text, repr(problem.fit), repr(space.may_differ))
         with suppress(Unsuitable):

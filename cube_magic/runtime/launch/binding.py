@@ -26,7 +26,7 @@ from cube_magic.ir.types import (
     Scalar,
     VectorType,
 )
-from cube_magic.language.function import CubeFunction
+from cube_magic.language.function import CubeFunction, parameters_of, signature_of
 from cube_magic.language.parameters import ArraySpec, Comptime, Parameter, Spec, Special
 from cube_magic.language.trees import is_atom, parts_of
 from cube_magic.runtime.arrays.arguments import Arguments, Number
@@ -82,7 +82,11 @@ def _interface(function: CubeFunction) -> tuple[tuple[Parameter, ...], Signature
     parts = (python.__code__, python.__defaults__, python.__kwdefaults__)
     known = _interfaces.get(function)
     if known is None or not all(map(operator.is_, parts, known)):
-        known = _interfaces[function] = (*parts, function.parameters, function.signature)
+        known = _interfaces[function] = (
+            *parts,
+            parameters_of(function.function),
+            signature_of(function.function),
+        )
     return known[-2:]
 
 
@@ -112,7 +116,9 @@ def _foreign_launch(args: Sequence[Any], unknown: Set[str] = frozenset()) -> str
 
 def _require_examples(function: CubeFunction, given: Mapping[str, Any]) -> None:
     missing = [
-        f"`{p.name}`" for p in function.parameters if p.name not in given and not _implied(p.name, p.spec)
+        f"`{p.name}`"
+        for p in parameters_of(function.function)
+        if p.name not in given and not _implied(p.name, p.spec)
     ]
     if missing:
         raise MissingExamples(
