@@ -134,5 +134,5 @@ def test_an_array_that_the_copy_engine_cannot_reach(hopper, cut, words):
     x, out = pipeline_arrays()
     kernel = kernel_of(PIPELINE)
     for launch in (kernel, kernel.check):
-        with pytest.raises(ValueError, match=f"copies tiles of `x`, but .*{words}"):
+        with pytest.raises(ValueError, match=f"copies boxes of `x`, but .*{words}"):
             launch[1, 256](cut(x), out)

@@ -83,7 +83,7 @@ class Arguments:
         for each in maps:
             view = self.arrays[each.array.name]
             if problem := each.problem(view.address, view.shape, view.strides):
-                raise ArgumentValueError(f"`{kernel}` copies tiles of `{each.array.name}`, but {problem}")
+                raise ArgumentValueError(f"`{kernel}` copies boxes of `{each.array.name}`, but {problem}")
 
     def tensors(self, names: Iterable[str]) -> list[Any]:
         """Those of the arrays that are PyTorch's."""

@@ -95,6 +95,8 @@ def by_name(
 ) -> Mapping[str, Any]:
     """With the defaults."""
     name, (_, signature) = function.name, _interface(function)
+    if not kwargs and len(args) == function.function.__code__.co_argcount == len(signature.parameters):
+        return dict(zip(signature.parameters, args))  # `bind` takes several microseconds
     try:
         bound = (signature.bind_partial if examples else signature.bind)(*args, **kwargs)
     except TypeError as error:

@@ -246,19 +246,15 @@ class _Writer:
         if isinstance(count, tuple | list):
             self._assign(sizes, f"map({constant(operator.index)}, count)")
         else:
-            self._lines.append(
-                "c0 = count" if type(count) is int else f"c0 = {constant(operator.index)}(count)"
-            )
+            self._lines.append(f"c0 = {'' if type(count) is int else constant(operator.index)}(count)")
         self._lines += [f"{size} = -(-{size} // {by})" for size, by in zip(sizes, divisors) if by > 1]
         self._require(*(f"0 < {size} <= {limit}" for size, limit in zip(sizes, spec.target.max_cube_count)))
         return list(map(self._symbol, call.launch.cube_count, sizes))
 
     def traits(self, arrays: dict[str, Geometry], count: list[Any]) -> None:
         arguments, variant = self._arguments, self._variant
-        params, units = (
-            {param.name: param for param in arguments.params},
-            math.prod(count, start=variant.kernel.units),
-        )
+        params = {param.name: param for param in arguments.params}
+        units = math.prod(count, start=variant.kernel.units)
         key = key_from(Facts(params, arrays, self._scalars, units, variant.written))
         # The comparison also guards a symbol that a trait put in the key with no decision on it.
         if key != (arguments.params, arguments.index_type):

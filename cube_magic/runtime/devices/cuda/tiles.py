@@ -51,7 +51,7 @@ def _descriptor(tiles: TileMap, address: int, *numbers: int) -> bytes:
     name, rank, size = tiles.array.name, tiles.array.rank, tiles.array.element.size
     shape, strides = numbers[:rank], [stride * size for stride in numbers[rank:]]
     if problem := tiles.problem(address, shape, strides):
-        raise ArgumentValueError(f"tiles of `{name}` cannot be copied, since {problem}")
+        raise ArgumentValueError(f"boxes of `{name}` cannot be copied, since {problem}")
     # The driver's manual has each stride cover the axes after it. It takes any order, overlap and zero all the same.
     steps = [stride if length > 1 else WIDEST_ACCESS for length, stride in zip(shape[:-1], strides)]
     box = [tiles.columns, tiles.rows, *[1] * rank][:rank]
@@ -73,7 +73,7 @@ def _descriptor(tiles: TileMap, address: int, *numbers: int) -> bytes:
     )
     if status:
         raise ArgumentValueError(
-            f"the driver makes no tiles of `{name}`, with shape {shape} and strides {tuple(strides)} "
+            f"the driver makes no boxes of `{name}`, with shape {shape} and strides {tuple(strides)} "
             f"(CUDA error {status}). Pass a contiguous copy"
         )
     return room.raw[start : start + _SIZE]
