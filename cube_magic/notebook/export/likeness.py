@@ -200,7 +200,7 @@ def _parts_of_object(value: Any) -> dict[str, Any]:
             " (its options)": repr(value._settings.given()),
         } | _annotations_of(value)
     if isinstance(value, Tuned):
-        return {".kernel": value.kernel, " (its search)": value.__reduce__()[1][1:]}
+        return {".kernel": value.kernel, " (its search)": value._reduce_to_parts()[1][1:]}
     if isinstance(value, type):
         own = {**vars(value), **getattr(value, "__members__", {})}
         kept = (name for name in sorted(own) if not name.endswith("_") or isinstance(own[name], FunctionType))
