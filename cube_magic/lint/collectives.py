@@ -30,7 +30,10 @@ class Collective:
         return kind.among is self.among and (self.is_whole or kind.synchronizes)
 
     def demand(self, op: Op) -> str:
-        return f"all the units of {self.name} must reach this {_NAMES.get(op.kind, f'`{op.kind}`')} together"
+        what = f"this {_NAMES.get(op.kind, f'`{op.kind}`')}"
+        if op.kind in (ops.BARRIER, ops.PLANE_BARRIER) and op.attr:  # the user wrote none on this line
+            what = f"this line and the {_NAMES[op.kind]} beside it"
+        return f"all the units of {self.name} must reach {what} together"
 
 
 _NAMES = {

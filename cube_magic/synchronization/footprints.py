@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -14,6 +15,8 @@ from cube_magic.ir.types import BOOL
 
 _MOST_CHOICES = 1024
 _DEEPEST = 32
+_LONGEST_SUM = 8
+_LARGEST_MODULUS = 1 << 30
 
 
 class Footprints:
@@ -32,7 +35,9 @@ class Footprints:
         low, high = np.full(buffer.size, self._units), np.full(buffer.size, -1)
         for access in (access for op in accesses for access in op.accesses if access.is_shared):
             units, extent = np.flatnonzero(self._positions.present(access.op)), access.extent
-            offsets = extent and _Choices(self._positions, access).of(extent.offset)
+            offsets = extent and _Choices(self._positions, access).below(
+                extent.offset, buffer.size // extent.unit
+            )
             if extent is None or offsets is None:
                 np.minimum(low, units.min(initial=self._units), out=low)
                 np.maximum(high, units.max(initial=-1), out=high)
@@ -55,17 +60,48 @@ class _Choices:
         self._lengths = _checked_indices(access.guard)
         self._known: dict[Value, Numbers | None] = {}
 
-    def of(self, value: Value) -> Numbers | None:
+    def below(self, value: Value, limit: int) -> Numbers | None:
+        """At least those from 0 up to the limit."""
+        self._lengths.setdefault(value, limit)
         return self._of(value, _DEEPEST)
 
     def _of(self, value: Value, depth: int) -> Numbers | None:
         if value not in self._known:
             choices = self._derived(value, depth) if depth else None
-            length = 2 if value.type is BOOL else self._lengths.get(value, 0)
-            if choices is None and 0 < length <= _MOST_CHOICES:
-                choices = np.arange(length).astype(value.scalar.dtype)[:, None]
+            length = 2 if value.type is BOOL else self._lengths.get(value) or _bound(value)
+            if choices is None and length > 0:
+                choices = self._any_below(value, length)
             self._known[value] = choices
         return self._known[value]
+
+    def _any_below(self, value: Value, length: int) -> Numbers | None:
+        residues, modulus = self._congruence(value, _LONGEST_SUM)
+        if length > modulus * _MOST_CHOICES:
+            return None
+        return (residues + np.arange(0, length, modulus)[:, None]).astype(value.scalar.dtype)
+
+    def _congruence(self, value: Value, depth: int) -> tuple[Numbers, int]:
+        """Each unit's remainder and the modulus, as of `top * CUBE_DIM + UNIT_POS` for any `top`.
+
+        The modulus is a power of two, so that it survives wrapping.
+        """
+        op, modulus = value.op, min(_LARGEST_MODULUS, 1 << 8 * value.scalar.size)
+        if value.scalar.is_float or value.type is BOOL:
+            return np.array(0), 1
+        if (numbers := self._positions.numbers(value)) is not None:
+            return numbers.astype(np.int64) % modulus, modulus
+        if not depth or op is None or op.kind not in (ops.ADD, ops.SUB, ops.MUL, ops.CAST):
+            return np.array(0), 1
+        (residues, first), *rest = (self._congruence(each, depth - 1) for each in op.operands)
+        for others, second in rest:
+            if op.kind is ops.MUL:
+                factors = math.gcd(second, *others.flat), math.gcd(first, *residues.flat)
+                residues, first = residues * others, math.gcd(first * factors[0], second * factors[1])
+            else:
+                residues = residues + others if op.kind is ops.ADD else residues - others
+                first = math.gcd(first, second)
+        modulus = math.gcd(modulus, first)
+        return residues % modulus, modulus
 
     def _derived(self, value: Value, depth: int) -> Numbers | None:
         if (numbers := self._positions.numbers(value)) is not None:
@@ -96,6 +132,14 @@ class _Choices:
             return None
         counts = start + step * np.arange(max(passes, 1))[:, None]
         return np.where(counts < stop, counts, start).astype(counter.scalar.dtype)
+
+
+def _bound(value: Value) -> int:
+    """What a remainder or a masked value stays below, or 0."""
+    op = value.op
+    if op and op.kind in (ops.MOD, ops.AND) and isinstance(constant := op.operands[1], Constant):
+        return int(constant.number) + (op.kind is ops.AND)
+    return 0
 
 
 def _checked_indices(guard: Value) -> dict[Value, int]:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from cube_magic import CompileError
+from cube_magic import CompileError, KernelFault
 from cube_magic.ir import ops
 from tests.allocator.programs import UNITS, compile_source, kernel_of, line_of, run, source_of
 from tests.support import load
@@ -26,6 +26,9 @@ NEEDING = {
     "for { +A +B A! B! | A? B? A.free() }": [ops.BARRIER],
     "for { if (u >= 250) { (out[u] += 1) } +A A! | if (u < 99) { A? } }": [ops.BARRIER],
     "for { +A A! sync_plane A? }": [ops.BARRIER],
+    # Columns and rows that are not each unit's own.
+    "for { +A (A[n // 4 * 128 + u] = u) (out[u] += A[u]) }": [ops.BARRIER],
+    "for { (A = SharedMemory(i32, 2048)) (A[u * 4 + n % 5] = u) (out[u] += A[u * 4 + 3]) }": [ops.BARRIER],
     # Above the branch, since the planes take turns.
     "for { if (PLANE_POS == _) { +A (A[u % 32] = u) (out[u] += A[u % 32]) } }": [ops.BARRIER],
     # Beside a barrier that is not proved either.
@@ -46,6 +49,12 @@ def test_the_checker_sees_no_race_and_every_back_end_agrees(backend, program, re
     kernel, expected = kernel_of(source_of(program)).options(reuse=reuse), np.zeros(UNITS, np.int32)
     assert not kernel.check[1, UNITS](expected, 3).findings
     np.testing.assert_array_equal(run(kernel, 3), expected)
+
+
+def test_a_fault_at_an_added_barrier_names_the_written_one(backend):
+    kernel = kernel_of(source_of("for (range(u, n * 100, 256)) { +A A! | A? }"))
+    with pytest.raises(KernelFault, match=r"reach this line and the `sync_cube\(\)` beside it"):
+        run(kernel, 3)
 
 
 def test_each_call_of_a_helper_in_a_loop_reads_its_own_values(backend):
@@ -79,6 +88,8 @@ def test_each_call_of_a_helper_in_a_loop_reads_its_own_values(backend):
         "for (range(u)) { +A (A[255 - u] = u) (out[u] += A.view(u8)[1021 - 4 * u]) }",
         "for { (A = SharedMemory(i32, (256, 4))) (A[u, n] = 1) (out[u] += A[u, n]) }",
         "for { (A = SharedMemory(i32, 1024)) for (range(u, 1024, 256)) { (A[_] = 1) } (out[u] += A[u]) }",
+        "for (range(u)) { (A = SharedMemory(i32, 1024)) (A[n * 256 + u] = 1) (out[u] += A[u + 256 * _]) }",
+        "for (range(u)) { (A = SharedMemory(i32, 1024)) (A[u * 4 + n % 4] = 1) (out[u] += A[u * 4 + (n & 3)]) }",
         "if (u == 0) { for { +A (A[n] = 1) (out[u] += A[n]) } }",
         "for { +A A! sync_plane A? sync_plane }",
     ],
