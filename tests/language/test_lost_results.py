@@ -29,6 +29,9 @@ PAIR = "import collections, dataclasses\nPair = collections.namedtuple('Pair', '
         ("n = n + out[0]", 0, "Pass an array"),
         ("for v in out:\n    n += v", 1, "Pass an array"),
         ("def add(total, x):\n    total += x\nadd(out[0], n)", 1, "Return the new value"),
+        ("v = out[n]\nv *= 2", 1, "Store it, as in b[i] = v"),
+        ("for v in out:\n    v += 1", 1, "`v` is a copy of an element"),
+        ("out[0]: 1", 0, "write `=` in place of `:`"),
     ],
 )
 def test_a_statement_that_loses_its_result_is_refused(body, line, says):
@@ -53,6 +56,8 @@ def test_a_statement_that_loses_its_result_is_refused(body, line, says):
         "def put(): out[0] = n\nn += 1\nput()",
         "other = out[1:]\nfor k in range(n):\n    out[0] = k\n    out = other",
         "out.reshape(2, 2)",
+        "v = out[0]\nout[1] = v\nv += 1",
+        "v: f32\nv = 1\nout[0] = v",
     ],
 )
 def test_effects_and_reused_names_are_silent(body):

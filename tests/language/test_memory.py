@@ -160,9 +160,15 @@ def test_buffers_go_by_the_outermost_name():
     ]
 
 
-def test_a_negative_constant_index_warns():
-    (warning,) = compiled("out[0] = out[-1]").warnings
-    assert "len(b) - 1" in warning.message
+@pytest.mark.parametrize("read", ["out[-1]", "out.unchecked[-1]", "out[-2:][0]"])
+def test_a_negative_constant_index_faults_even_with_checks_off(backend, read):
+    kernel = kernel_of(f"out[0] = {read}", "out").options(checked=False)
+    with pytest.raises(IndexError, match="out of bounds"):
+        kernel[1, 1](WORDS.copy()[8:])
+
+
+def test_a_negative_index_behind_a_guard_is_silent():
+    assert not compiled("for k in unroll(3):\n    if k > n:\n        out[k] = out[k - 1]").warnings
 
 
 def test_64_kib_of_shared_memory_need_no_opt_in(backend):

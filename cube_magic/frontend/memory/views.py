@@ -68,7 +68,7 @@ def indexed(e: Emitter, view: View, index: Any) -> View:
             f"`{view.name}` has {_axes(len(view.shape))}, but {len(indices)} indices are given",
             hint if not view.shape or isinstance(view.element, VectorType) else "",
         )
-    checked = e.checks == "all" or (e.checks == "default" and view.checked)
+    checked = e.checks == "all" or (e.checks == "default" and view.checked) or any(map(_is_negative, indices))
     offset, valid, inside = view.offset, view.valid, TRUE
     details: list[Value] = []
     kept: list[tuple[Value, Value]] = []
@@ -104,6 +104,12 @@ def indexed(e: Emitter, view: View, index: Any) -> View:
     )
 
 
+def _is_negative(item: Any) -> bool:
+    """`b[-1]` is known to be out of bounds, so it is checked even where nothing else is."""
+    parts = (item.start, item.stop) if isinstance(item, slice) else (item,)
+    return any((known_integer(part) or 0) < 0 for part in parts)
+
+
 def _axes(count: int) -> str:
     return "1 axis" if count == 1 else f"{count} axes"
 
@@ -119,8 +125,6 @@ def _position(e: Emitter, item: Any, type: Scalar) -> tuple[Value, Value]:
     x = integer(e, item, "an index")
     if isinstance(x, Number):
         return x.value, convert(e, x, type)
-    if x < 0:
-        e.warn(f"a negative index is out of bounds, not counted from the end: write len(b) - {-x}")
     exact = Constant(type, x) if fits(e, x, type) else alone(e, x).value
     return exact, Constant(type, x)
 

@@ -70,6 +70,8 @@ def assignment(t: Tracer, node: ast.Assign) -> None:
 
 @syntax(ast.AnnAssign)
 def annotated_assignment(t: Tracer, node: ast.AnnAssign) -> None:
+    if node.value is None and not isinstance(node.target, ast.Name):
+        raise t.error("this is an annotation, and stores nothing: write `=` in place of `:`")
     annotation = annotation_of(t, node.annotation)
     value = None if node.value is None else t.evaluate(node.value)
     if annotation is comptime and not is_static(value):
