@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from types import MethodType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from cube_magic.runtime import dynamo
 from cube_magic.runtime.subscripts import Launchable, Shaped, Subscriptable
@@ -26,6 +26,7 @@ class Launching(Subscriptable[None]):
         shaped.owner = self
         return shaped
 
+    @dynamo.graph_break
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else KernelMethod(self, instance)
 
@@ -44,9 +45,17 @@ class KernelMethod(Subscriptable[None]):
 
     __slots__ = ("__func__", "__self__", "__weakref__")
 
-    def __init__(self, kernel: Any, instance: object) -> None:
-        self.__func__ = kernel
-        self.__self__ = instance
+    __func__: Any
+    __self__: object
+
+    @dynamo.graph_break
+    def __new__(cls, kernel: Any, instance: object) -> Self:
+        """Not `__init__`, whose `self` Dynamo would hash and look into while it is still empty."""
+        if dynamo.is_active():
+            return dynamo.outside(cls.__new__)(cls, kernel, instance)
+        method = object.__new__(cls)
+        method.__func__, method.__self__ = kernel, instance
+        return method
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:

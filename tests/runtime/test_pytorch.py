@@ -154,6 +154,13 @@ def through_rows(scale, w):
     return out
 
 
+def through_chunks(scale, w):
+    first, second = torch.zeros(8).chunk(2)
+    scale(w, first)
+    scale(first, second)
+    return first + second
+
+
 @pytest.mark.parametrize(
     "forward",
     [
@@ -165,8 +172,19 @@ def through_rows(scale, w):
         lambda scale, w: torch.vmap(lambda row: row * scale(w))(torch.ones(2, 4)),
         through_a_view,
         through_rows,
+        through_chunks,
     ],
-    ids=["output", "in place", "overwritten", "into a leaf", "twice", "beside vmap", "view", "rows"],
+    ids=[
+        "output",
+        "in place",
+        "overwritten",
+        "into a leaf",
+        "twice",
+        "beside vmap",
+        "view",
+        "rows",
+        "chunks",
+    ],
 )
 def test_a_backward_pass_that_reaches_a_kernel_raises(scale, forward):
     for _ in range(2):
@@ -330,6 +348,17 @@ tuned = autotune(cube_dim=[2, 4], quiet=True)(make(3))
 
 import torch
 
+class Layer(torch.nn.Module):
+    @cube(backend="sim" if sys.argv[1] == "cpu" else "cuda")
+    def copy(self, x, out):
+        out[ABSOLUTE_POS] = x[ABSOLUTE_POS]
+
+    def forward(self, x):
+        self.copy[1, 4](x, out := torch.empty_like(x))
+        return out
+
+layer = Layer()
+
 @torch.compile(backend="eager")
 def f(x):
     y, z = torch.empty_like(x), torch.empty_like(x)
@@ -338,7 +367,7 @@ def f(x):
         kernel[1, 4](x, y)
     many[-1][lambda c: len(c.x) // 4, 4](x, y)
     tuned[lambda c: 4 // c.cube_dim](y + 1, z)
-    return kernels.sum(z) + 1
+    return kernels.sum(layer(z)) + 1
 
 # CuPy has a lazy module, on which Dynamo fails if it is led to read `sys.modules`.
 spec = importlib.util.find_spec("mailbox")

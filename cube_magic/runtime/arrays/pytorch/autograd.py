@@ -47,6 +47,14 @@ def block_gradients(kernel: str, written: Sequence[Any], given: Sequence[Any]) -
     if results and not _are_blocked([*results.values()], sources):
         with _below_transforms():
             _Launch.apply(kernel, len(results), *results.values(), *sources)
+    for view in given:
+        if id(view._base) in results:
+            _follow_base(view)
+
+
+def _follow_base(view: Any) -> None:
+    """Or a view from `chunk`, `unbind` or `no_grad` would refuse any use once its base has a new history."""
+    torch._C._autograd._set_creation_meta(view, torch._C._autograd.CreationMeta.DEFAULT)
 
 
 def _is_parameter(base: Any) -> bool:
