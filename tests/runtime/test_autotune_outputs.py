@@ -213,6 +213,26 @@ def test_a_winner_may_not_skip_work_under_another_count():
         k[whole_tiles, 32](zeros(160))
 
 
+def test_a_winner_may_not_skip_work_under_a_count_that_no_longer_covers():
+    (k := tuned("x", "x[i] += 1"))[5, 32](zeros(131))
+    with pytest.raises(ValueError, match="different results"):
+        k[5, 32](zeros(251))
+
+
+@pytest.mark.parametrize("body", ["x[i] *= 2", "x[i] += y[i]"])
+def test_a_warm_up_on_zeros_hides_no_skipped_work(body):
+    x, y = zeros(160), np.broadcast_to(np.float32(0), 160)
+    tuned("x, y", body)[every, 32](x, y)
+    with pytest.raises(ValueError, match=r"different results.*with 0\.75 for the zeros in `x`, `y`"):
+        tuned("x, y", body)[whole_tiles, 32](x, y)
+    assert not x.any() and not y.any()
+
+
+def test_a_fault_on_numbers_that_are_not_the_users_is_not_raised(timed):
+    tuned("x", "x[i + int(1000 * x[i])] *= 2")[every, 32](zeros(160))
+    assert timed == [1, 4]
+
+
 def test_sizes_of_one_kind_are_tried_once():
     from cube_magic.runtime.devices.sim import Simulation
 

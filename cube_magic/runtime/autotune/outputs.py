@@ -5,14 +5,17 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from cube_magic import printing
+from cube_magic.diagnostics import KernelFault
+from cube_magic.ir import ops
 from cube_magic.ir.types import SCALAR_OF_DTYPE
 from cube_magic.runtime.arrays.copies import HOST, Copies, at_risk, bits
-from cube_magic.runtime.arrays.views import stretches
+from cube_magic.runtime.arrays.views import View, stretches
 from cube_magic.runtime.autotune.agreement import Array, Comparison, Rounding
 from cube_magic.runtime.autotune.candidates import Candidate
 from cube_magic.runtime.devices import host_copies
@@ -20,6 +23,8 @@ from cube_magic.runtime.errors import ArgumentValueError
 
 Results = dict[str, Array]
 _MARK = 0xA5A5_A5A5_A5A5_A5A5
+_FOR_ZERO = 0.75
+"""Few updates leave it as it is, and as an index it is still 0."""
 
 
 class Referee:
@@ -29,14 +34,20 @@ class Referee:
     already held the right value, as after an earlier launch or on inputs of zeros.
     """
 
-    def __init__(self, candidates: Sequence[Candidate], may_differ: Collection[str]) -> None:
+    def __init__(
+        self, candidates: Sequence[Candidate], may_differ: Collection[str], zeros: Collection[str] = ()
+    ) -> None:
+        """The arrays named in `zeros` hold another number in the trials."""
+        self._may_differ, self._zeros = may_differ, zeros
         self._arguments = arguments = candidates[0].request.arguments
         written = {name for each in candidates for name in each.variant.written}
-        self._before = host_copies(arguments, at_risk(arguments.arrays, written))
+        self._before = host_copies(arguments, at_risk(arguments.arrays, {*written, *zeros}))
         self._compared = [name for name in self._before if name in written and name not in may_differ]
         read = {name for each in candidates for name in each.roles.read}
         alone = {each.names[0] for each in stretches(self._before.items()) if len(each.names) == 1}
-        self._marked = alone - read
+        self._marked = (alone - read) & written
+        for name in zeros:
+            replace(self._before[name], writable=True).numpy()[...] = _FOR_ZERO
         for name in self._marked:
             bits(self._before[name])[...] = _MARK >> 64 - 8 * self._before[name].dtype.itemsize
         self._reference: tuple[Candidate, Results] | None = None
@@ -46,12 +57,36 @@ class Referee:
         if found := self.disagreement(candidate):
             assert self._reference
             (name, dispute), (reference, _) = found, self._reference
+            if self._zeros:
+                dispute += (
+                    f" (with {_FOR_ZERO} for the zeros in {', '.join(f'`{each}`' for each in self._zeros)})"
+                )
             raise ArgumentValueError(
                 f"`{candidate.variant.kernel.name}` gives different results with {reference.config} and "
                 f"with {candidate.config}: {dispute}. The one that skips work would win. Round the cube "
                 "count up with `cdiv` and guard the last elements, or `assert` what a configuration needs. "
                 f'If `{name}` is meant to differ, give `autotune` the option `may_differ=["{name}"]`'
             )
+
+    def look_past_zeros(self, admitted: Sequence[Candidate]) -> None:
+        """Zeros that stay zeros, as in a warm-up, hide skipped work. So the trials run again on other numbers.
+
+        Not with a `while` loop, which might never end on numbers that are not the user's.
+        """
+        if len(admitted) < 2 or not self._changed_nothing():
+            return
+        if any(op.kind is ops.LOOP for each in admitted for op in each.variant.kernel.walk()):
+            return
+        if zeros := [name for name, view in self._float_inputs().items() if not view.numpy().any()]:
+            referee = Referee(admitted, self._may_differ, zeros)
+            for candidate in admitted:
+                with suppress(KernelFault):
+                    referee.admit(candidate)
+
+    def _changed_nothing(self) -> bool:
+        assert self._reference
+        results = self._reference[1].items()
+        return all(np.array_equal(array, self._before[name].numpy()) for name, array in results)
 
     def disagreement(self, candidate: Candidate) -> tuple[str, str] | None:
         """The name of an array, and in words how it differs. It raises what the run raises."""
@@ -136,15 +171,18 @@ class Referee:
             Rounding(epsilon, max(sizes), lambda: self._mean_size_of_inputs),
         )
 
-    @functools.cached_property
-    def _mean_size_of_inputs(self) -> float:
+    def _float_inputs(self) -> dict[str, View]:
         floats = [
             name
             for name, view in self._arguments.arrays.items()
             if SCALAR_OF_DTYPE[view.dtype].is_float and name not in self._marked
         ]
+        return host_copies(self._arguments, floats)
+
+    @functools.cached_property
+    def _mean_size_of_inputs(self) -> float:
         total, count = 0.0, 0
-        for view in host_copies(self._arguments, floats).values():
+        for view in self._float_inputs().values():
             sizes = np.abs(view.numpy()[np.isfinite(view.numpy())])
             total, count = total + float(sizes.sum(dtype=np.float64)), count + len(sizes)
         return total / max(count, 1)

@@ -18,7 +18,7 @@ from cube_magic.runtime.arrays.libraries import view_of
 from cube_magic.runtime.autotune.space import Config, Space
 from cube_magic.runtime.devices.interface import Device
 from cube_magic.runtime.launch.binding import inferred_spec
-from cube_magic.runtime.shapes import Covering, cube_dim_of
+from cube_magic.runtime.shapes import Covering, Dim3, cube_count_of, cube_dim_of
 
 _ROUNDEST = 1 << 12
 """Stands for the powers of two that the source spells out."""
@@ -42,8 +42,8 @@ class Classifier:
         tiles = {
             math.prod(factors)
             for config in configs
-            for count in range(_MOST_FACTORS)
-            for factors in itertools.combinations(sizes_in(config), count + 1)
+            for count in range(_MOST_FACTORS + 1)
+            for factors in itertools.combinations(sizes_in(config), count)
         }
         self._fit_of = functools.lru_cache(1024)(
             functools.partial(_fit, sorted(tiles), math.lcm(_ROUNDEST, *tiles))
@@ -58,6 +58,8 @@ class Classifier:
         fit: list[Hashable] = [
             _text_of(part) for part in parts if callable(part) or isinstance(part, Covering)
         ]
+        count = shape if "cube_dim" in space.tuned or not parts else parts[0]
+        cubes = (1, 1, 1) if callable(count) or isinstance(count, Covering) else cube_count_of(count)
         views = []
         for name, value in sorted(arguments.items()):
             if name in space.comptime:
@@ -68,25 +70,27 @@ class Classifier:
                 bucket.append((name, view.dtype, packed, *map(int.bit_length, view.shape)))
                 fit += (
                     math.gcd(WIDEST_ACCESS, view.address, *view.strides[:-1]),
-                    self._fit_of(view.shape, units),
+                    self._fit_of(view.shape, units, cubes),
                 )
             elif inferred_spec(value) is Special.COMPTIME:
                 bucket.append((name, fingerprint(value)))
             else:
                 bucket.append((name, value.bit_length() if isinstance(value, int) else type(value).__name__))
                 if isinstance(value, int | np.integer):
-                    fit.append(self._fit_of((int(value),), units))
+                    fit.append(self._fit_of((int(value),), units, cubes))
         device = launcher.device(views)
         return Problem((device.description, launcher.settings, *bucket), tuple(fit)), device
 
 
-def _fit(tiles: list[int], multiple: int, sizes: tuple[int, ...], units: int) -> Hashable:
+def _fit(tiles: list[int], multiple: int, sizes: tuple[int, ...], units: int, cubes: Dim3) -> Hashable:
     """Sizes are alike if the same tiles divide them and the same ones hold them, times the cube's size or not.
 
+    Where the cube count is a number, the same ones must hold each cube's share too.
     So there are few kinds, however many lengths a program goes through.
     """
+    parts = [among * each for among in (1, *cubes, math.prod(cubes)) for each in (1, units)]
     return tuple(
-        (math.gcd(size, multiple * units), bisect_left(tiles, size), bisect_left(tiles, -(-size // units)))
+        (math.gcd(size, multiple * units), *(bisect_left(tiles, -(-size // part)) for part in parts))
         for size in sizes
     )
 

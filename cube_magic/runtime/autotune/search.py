@@ -50,6 +50,8 @@ def search(space: Space, launches: Sequence[Configured], quiet: bool) -> tuple[C
         launch.require_fit()
         assert error is not None
         raise error
+    if referee:
+        referee.look_past_zeros([candidate for candidate, _ in timed])
     timed.sort(key=lambda pair: pair[1].median)
     trials = [Trial(candidate.config, timing, candidate.variant.layout.size) for candidate, timing in timed]
     return timed[0][0], Tuning(name, (*trials, *dropped))
@@ -71,10 +73,13 @@ def still_serves(space: Space, winner: Candidate, launches: Sequence[Configured]
     if not rivals:
         return True
     referee = Referee([winner, *rivals], space.may_differ)
+    admitted = []
     for candidate in (winner, *rivals):
         try:
             candidate.on_trial(referee.admit)
+            admitted.append(candidate)
         except Unsuitable:
             if candidate is winner:
                 return False
+    referee.look_past_zeros(admitted)
     return True
