@@ -82,6 +82,10 @@ def test_a_module_of_format_1_imports_and_loses_nothing(notebook):
         ("numpy.py", "1", "another module"),
         ("no/k.py", "1", "cannot write"),
         ("k.py", "iter([])", "`thing`"),
+        ("k.py", "np.zeros(10**6)", "too long"),
+        ("k.py", "np.longdouble(1)", "`thing`"),
+        ("k.py", "(lambda n: lambda: n)(1)", "the function that made it"),
+        ("k.py", "type('Opaque', (), {'__reduce__': lambda self: 1 / 0})()", "its Opaque"),
         ("k.py", "[]; thing.append(thing)", "holds itself"),
     ],
 )
@@ -89,6 +93,14 @@ def test_what_cannot_be_exported_is_named(notebook, path, value, named):
     error = notebook.error(f"%%cube --export {path}\nthing = {value}\ndef k():\n    return thing")
     assert named in str(error)
     assert not Path(path).exists()
+
+
+def test_a_partial_and_a_complex_number_are_exported(notebook):
+    notebook.run(
+        "%%cube --export kernels.py\nfrom functools import partial\ndef add(a, b, c):\n    return a + b * c\n"
+        "step, Z = partial(add, 1, c=2), 3 + 4j\ndef k(x: Array[f32]):\n    x[0] = step(x[0]) + abs(Z)"
+    )
+    assert result_of("k", 10) == 26
 
 
 def test_an_autotuned_kernel_is_shown_and_stays_autotuned(notebook):

@@ -1,6 +1,6 @@
 """`%%cube --export`: writes a cell's functions into a module that imports with no notebook, and launches nothing.
 
-definitions.py says what the cell needs, merge.py puts that among what the file has, and likeness.py proves that a
+definitions.py says what the cell needs, merge.py puts that among what the file has, and verification.py proves that a
 new Python gets from the result what the notebook has. Only then is the file replaced, in one step.
 """
 
@@ -23,9 +23,9 @@ from typing import NamedTuple
 from IPython.core.error import UsageError
 
 from cube_magic.notebook.export.definitions import Cell, Definitions
-from cube_magic.notebook.export.likeness import difference_on_import
 from cube_magic.notebook.export.merge import merge
 from cube_magic.notebook.export.module_file import ModuleFile
+from cube_magic.notebook.export.verification import difference_on_import
 
 __all__ = ["Cell", "export"]
 

@@ -15,6 +15,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from enum import Enum
+from functools import partial
 from pathlib import Path
 from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
@@ -24,14 +25,15 @@ from IPython.core.error import UsageError
 
 import cube_magic
 from cube_magic.ir.types import Scalar, VectorType
-from cube_magic.language import EXPORTS
 from cube_magic.language.parameters import ArraySpec
 from cube_magic.language.source import definition_of
+from cube_magic.notebook.cells import LANGUAGE
 from cube_magic.notebook.export.module_file import Statement
 from cube_magic.runtime.autotune import Tuned
 from cube_magic.runtime.kernel import Kernel
 
-_PUBLIC = {name: getattr(cube_magic, name) for name in ("cube", "autotune")} | EXPORTS
+_LARGEST_ARRAY = 1 << 16
+_CLOSURE = "it uses variables of the function that made it"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,7 +60,7 @@ class Definitions:
 
     def _value_of(self, name: str) -> Any:
         """The cell may have bound a function's name to something else since."""
-        kernel, value = self._functions.get(name), self._namespace.get(name, _PUBLIC.get(name))
+        kernel, value = self._functions.get(name), self._namespace.get(name, LANGUAGE.get(name))
         is_decorated = kernel and getattr(definition_of(kernel.function).tree, "decorator_list", None)
         if kernel and not (is_decorated and _function_in(value) is kernel.function):
             return kernel
@@ -85,8 +87,8 @@ class Definitions:
         for name in sorted(Statement(source).reads):
             if name in self._namespace or name in self._functions:
                 self._define(name, self._value_of(name))
-            elif name in _PUBLIC and not hasattr(builtins, name):
-                self._define(name, _PUBLIC[name])
+            elif name in LANGUAGE and not hasattr(builtins, name):
+                self._define(name, LANGUAGE[name])
             elif not hasattr(builtins, name):
                 raise UsageError(f"--export needs `{name}`, which is not defined")
         for node in ast.walk(ast.parse(source)):
@@ -137,7 +139,7 @@ class Definitions:
             return self._class_source(name)
         kernel, function = _unwrapped(value), _function_in(value)
         if function.__closure__:
-            raise _cannot(name, "it uses variables of the function that made it")
+            raise _cannot(name, _CLOSURE)
         definition = definition_of(function)
         # A decorator such as `@autotune(...)` stays; `@cube` is written anew, with the cell's flags.
         written = map(ast.unparse, getattr(definition.tree, "decorator_list", ()))
@@ -204,26 +206,35 @@ class Definitions:
         if isinstance(value, Enum):
             is_member = kind.__members__.get(value.name) is value
             return f"{each([kind])[0]}.{value.name}" if is_member else call(kind, value.value)
-        if isinstance(value, np.generic):
+        if isinstance(value, np.generic) and type(value.item()) is not kind:  # no float holds a longdouble
             return call(kind, value.item())
         if isinstance(value, np.dtype):
             return call(np.dtype, value.type)
         if kind is np.ndarray:
+            if value.size > _LARGEST_ARRAY:
+                raise _cannot(name, f"an array of {value.size:,} elements is too long to write as source")
             return call(np.array, value.tolist(), value.dtype.type)
+        if kind is complex:
+            return call(kind, value.real, value.imag)
+        if kind is partial:
+            return call(kind, value.func, *value.args, **value.keywords)
         if kind is SimpleNamespace:
             return call(kind, **vars(value))
         if fields := _fields_of(value):
             return call(kind, **{field: getattr(value, field) for field in fields})
-        if kind is FunctionType and value.__name__ == "<lambda>" and not value.__closure__:
+        if kind is FunctionType and value.__name__ == "<lambda>":
+            if value.__closure__:
+                raise _cannot(name, _CLOSURE)
             return self._with_needs(ast.unparse(definition_of(value).tree))
         if home := self._home_of(value):
             return self._reference(name, value, home[1])
-        if own := _is_written_as(value) or next((n for n, ours in _PUBLIC.items() if ours is value), None):
+        if own := _is_written_as(value) or next((n for n, ours in LANGUAGE.items() if ours is value), None):
             return self._reference(name, value, own)
-        with suppress(TypeError, ValueError):
+        maker, arguments = None, ()
+        with suppress(Exception):  # a class may refuse to be pickled in any way
             maker, arguments = value.__reduce__()  # as of a slice or a Fraction
-            if maker is kind:
-                return call(kind, *arguments)
+        if maker is kind:
+            return call(kind, *arguments)
         raise _cannot(name, f"there is no way to write down its {kind.__name__}")
 
 

@@ -20,7 +20,7 @@ from pathlib import Path
 
 from IPython.core.error import UsageError
 
-from cube_magic.notebook.export.likeness import meaning_of
+from cube_magic.notebook.export.verification import meaning_of
 
 FORMAT = 2
 _HEADER = "Kernels exported from a notebook by `%%cube --export`."
