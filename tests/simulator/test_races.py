@@ -49,7 +49,8 @@ def test_a_read_races_with_the_next_pass():
     )
     assert run.found == [("race", "s", (run.at.A, run.at.B))]
     assert (
-        f"after line {run.at.B}, before the next pass reaches line {run.at.A}" in run.report.findings[0].hint
+        f"after line {run.at.B}, before the next iteration reaches line {run.at.A}"
+        in run.report.findings[0].hint
     )
 
 

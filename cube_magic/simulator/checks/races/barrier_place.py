@@ -51,7 +51,7 @@ def cure(barrier: str, earlier: Span, then: Place, is_read: bool, later: Span, m
     if first.line == second.line:
         return f"Put {barrier} after {after}, before it runs again"
     if precedes(then, now) and first.line > second.line:
-        return f"Put {barrier} after {after}, before the next pass reaches {line_text(second)}"
+        return f"Put {barrier} after {after}, before the next iteration reaches {line_text(second)}"
     if first.line > second.line:
         first, second, round_first, round_second = second, first, round_second, round_first
     if round_first:

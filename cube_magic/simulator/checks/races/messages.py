@@ -17,12 +17,13 @@ _BETWEEN_CUBES = (
     "or use two launches"
 )
 _AFTER_A_RELAXED_ATOMIC = (
-    "An atomic told of the other access, but a GPU may still show stale data: "
+    "A relaxed atomic read the other unit's signal, but a GPU may still show stale data: "
     "put `fence()` between that atomic and {later}"
 )
 _BETWEEN_ROLES = (
     "Order them with a barrier that both units reach, such as `sync_named`, or `.arrive()` after {first} and "
-    "`.wait(phase)` before {second}. An arrival speaks only for its own unit, unless `sync_plane()` comes first"
+    "`.wait(phase)` before {second}. An arrival releases only its own unit's accesses, "
+    "unless `sync_plane()` comes first"
 )
 _ONE_STORE = "No barrier can order one store: give each unit its own element, or use an atomic"
 
