@@ -103,11 +103,26 @@ def test_a_float_cube_count_in_a_plain_cell(notebook):
 
 @pytest.mark.parametrize(
     ("function", "launch"),
-    [(FILL, "k[2, 32](x)"), *((FILL.replace(": Array[f32]", ""), call) for call in ("k[2, 32](x)", "k(x)"))],
+    [
+        (FILL, "k[2, 32](x)"),
+        *((FILL.replace(": Array[f32]", ""), call) for call in ("k[2, 32](x)", "k(x)", "k.check[2, 32](x)")),
+    ],
 )
 def test_a_cell_with_no_magic(notebook, function, launch):
     magic = re.search("put `(.*?)` on the first line", said(notebook, f"{function}{X}\n{launch}"))[1]
     assert notebook.run(f"{magic}\n{function}{X}\nk[2, 32](x)\nx.sum()") == 64
+
+
+def test_a_def_that_is_not_at_the_top_level(notebook):
+    cell = f"%%cube\n{X}\nif True:\n    {{}}\n{textwrap.indent(FILL, '    ')}k[2, 32](x)\nx.sum()"
+    decorator = re.search("indented needs `(.*?)`", said(notebook, cell.format("pass")))[1]
+    assert notebook.run(cell.format(decorator)) == 64
+
+
+def test_numbas_forall(notebook):
+    notebook.run(f"%%cube --quiet --cube-dim 32\n{FILL}{X}\nn = 64")
+    cure = re.search("Write `(.*?)`", said(notebook, "k.forall(n)(x)"))[1]
+    assert notebook.run(cure.replace("...", "x") + "\nx.sum()") == 64
 
 
 def test_other_errors_of_a_plain_cell_are_left_alone(notebook):
@@ -126,6 +141,7 @@ def test_shared_memory_above_the_def(notebook):
     "cell",
     [
         f"%%cube\n{X}\ndef k(x):\n    x[:] = 1\n\n    k[2, 32](x)",
+        f"%%cube --cube-dim 32\n{X}\n{FILL}    k.over(64)(x)",
         f"%%cube\n{X}\n{FILL}def other(x):\n    x[UNIT_POS] = 2\n    k.on('sim')[2, 32](x)",
     ],
 )

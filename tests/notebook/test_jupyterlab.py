@@ -246,3 +246,24 @@ def test_a_saved_notebook_shows_the_inspector_with_no_kernel_and_a_still_if_untr
     assert still.evaluate("image => image.decode().then(() => image.naturalWidth)") > 0
     expect(untrusted.locator(".cube")).to_be_hidden()
     expect(untrusted.get_by_text("Run the cell for the controls")).to_be_visible()
+
+
+def test_the_first_cell_has_colours_completion_and_help(lab):
+    cell = "%%cube\ndef k(x: Array[f32]):\n    x.vi"
+    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+    cells = [new_code_cell("%load_ext cube_magic"), new_code_cell(cell)]
+    nbformat.write(new_notebook(cells=cells, metadata=kernel), lab.folder / "new.ipynb")
+    with lab.open("new.ipynb") as page:
+        page.wait_for_function(
+            "window.jupyterapp.shell.currentWidget?.sessionContext?.kernelDisplayStatus == 'idle'"
+        )
+        command(page, "notebook:run-cell")
+        editor = page.locator(".jp-Cell .cm-content").nth(1)
+        expect(editor.get_by_text("def", exact=True)).to_have_css("font-weight", "700")
+        editor.click()
+        editor.press("Control+End")
+        editor.press("Tab")
+        page.locator(".jp-Completer-item", has_text="view").click()
+        editor.press("(")
+        editor.press("Shift+Tab")
+        expect(page.locator(".jp-Tooltip")).to_contain_text("reinterpret_cast")
