@@ -9,7 +9,7 @@ from dataclasses import replace
 from IPython.core.error import UsageError
 
 from cube_magic.diagnostics import CompileError, Source
-from cube_magic.language.intrinsics import needs_device
+from cube_magic.language.intrinsics import POSITIONS, needs_device
 from cube_magic.language.source import span_of
 from cube_magic.notebook.editor.help import Help
 from cube_magic.notebook.functions import launches_in, locals_of
@@ -42,9 +42,9 @@ def refuse_indented_launch(
     function: ast.FunctionDef, kernels: Container[str], cell: Source, namespace: Mapping[str, object]
 ) -> None:
     """It would pass for a function of the host, which nothing calls."""
-    is_device_code = any(needs_device(namespace.get(name)) for name in _own_globals(function))
-    for kernel, launch in launches_in(function, kernels):
-        if is_device_code or kernel == function.name:
+    launches = list(launches_in(function, kernels))
+    for kernel, launch in launches:
+        if kernel == function.name or _is_device_code(function, [call for _, call in launches], namespace):
             raise CompileError(
                 span_of(launch, replace(cell, function=function.name)),
                 f"this launch is inside the kernel `{function.name}`, so it would never run",
@@ -52,9 +52,17 @@ def refuse_indented_launch(
             )
 
 
-def _own_globals(function: ast.FunctionDef) -> set[str]:
-    """Not those of the functions that it defines, which may be kernels."""
-    inner = [node for node in ast.walk(function) if isinstance(node, ast.FunctionDef | ast.Lambda)][1:]
-    theirs = {node for definition in inner for node in ast.walk(definition)}
-    names = {node.id for node in ast.walk(function) if isinstance(node, ast.Name) and node not in theirs}
-    return names - locals_of(function)
+def _is_device_code(
+    function: ast.FunctionDef, launches: list[ast.Call], namespace: Mapping[str, object]
+) -> bool:
+    """It uses a position, or calls what only a device has. A host may define kernels, and pass them such names."""
+    _, *nodes = ast.walk(function)
+    inner = [node for node in nodes if isinstance(node, ast.FunctionDef | ast.Lambda)]
+    theirs = {node for part in (*inner, *launches) for node in ast.walk(part)}
+    callees = {node.func for node in nodes if isinstance(node, ast.Call)}
+    names = {
+        node.id
+        for node in nodes
+        if isinstance(node, ast.Name) and node not in theirs and (node in callees or node.id in POSITIONS)
+    }
+    return any(needs_device(namespace.get(name)) for name in names - locals_of(function))

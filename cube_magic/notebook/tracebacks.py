@@ -16,7 +16,10 @@ from cube_magic.runtime.errors import Refusal
 from cube_magic.runtime.kernel import Kernel
 
 _ADD_THE_MAGIC = "put `%%cube` on the first line of the cell with its `def`"
-_PLAIN_FUNCTION = f"`{{}}` is a plain function. To make it a kernel, {_ADD_THE_MAGIC}; a `def` that is indented needs `@cube`"
+_PLAIN_FUNCTION = (
+    f"`{{}}` is a plain function. To make it a kernel, {_ADD_THE_MAGIC}; "
+    "a `def` that is indented needs `@cube`"
+)
 _OF_A_KERNEL = ("benchmark", "check", "compile", "inspect", "on", "options", "over")
 
 

@@ -10,6 +10,7 @@ import pytest
 
 X = "x = np.zeros(64, np.float32)"
 FILL = "def k(x: Array[f32], n: int = 1):\n    x[ABSOLUTE_POS] = n\n"
+BARE = FILL.replace(": Array[f32]", "")
 
 
 def kernel(body, launch="k[1, 32](x)", flags="--quiet"):
@@ -103,10 +104,7 @@ def test_a_float_cube_count_in_a_plain_cell(notebook):
 
 @pytest.mark.parametrize(
     ("function", "launch"),
-    [
-        (FILL, "k[2, 32](x)"),
-        *((FILL.replace(": Array[f32]", ""), call) for call in ("k[2, 32](x)", "k(x)", "k.check[2, 32](x)")),
-    ],
+    [(FILL, "k[2, 32](x)"), (BARE, "k[2, 32](x)"), (BARE, "k(x)"), (BARE, "k.check[2, 32](x)")],
 )
 def test_a_cell_with_no_magic(notebook, function, launch):
     magic = re.search("put `(.*?)` on the first line", said(notebook, f"{function}{X}\n{launch}"))[1]
@@ -156,6 +154,13 @@ def test_a_host_function_may_define_a_kernel_and_launch_another(notebook):
     inner = textwrap.indent("@cube\n" + FILL.replace("def k", "def inner"), "    ")
     cell = f"%%cube\n{X}\n{FILL}def main():\n{inner}    k[cdiv(64, 32), 32](x)\nmain()\nx.sum()"
     assert notebook.run(cell) == 64
+
+
+def test_a_host_function_may_pass_the_languages_names_to_a_kernel(notebook):
+    cell = kernel(
+        "x[AXIS] = OP(1)", "def main(op=plane_sum):\n    k[1, 32](x, op, UNIT_POS_X)\nmain()\nx[31]"
+    )
+    assert notebook.run(cell.replace("Array[f32]", "Array[f32], OP: comptime, AXIS: comptime")) == 32
 
 
 def test_a_function_that_is_annotated_for_the_host(notebook):

@@ -74,6 +74,7 @@ def _refuse_brackets(t: Tracer, name: str, inside: ast.expr, rest: list[ast.expr
 
 
 def _refuse_annotation(t: Tracer, name: str, args: list[ast.expr]) -> None:
+    args = args or [ast.Name("f32"), ast.Name("shape")]
     raise t.error(
         f"`{name}` only annotates a parameter",
         f"Write `{_call('LocalArray', args)}` for each unit's own, or `{_call('SharedMemory', args)}` for the cube's.",
