@@ -29,6 +29,7 @@ PAIR = "import collections, dataclasses\nPair = collections.namedtuple('Pair', '
         ("n = n + out[0]", 0, "Pass an array"),
         ("for v in out:\n    n += v", 1, "Pass an array"),
         ("def add(total, x):\n    total += x\nadd(out[0], n)", 1, "Return the new value"),
+        ("for v in out:\n    v = 0", 1, "Store it, as in b[i] = v"),
         ("v = out[n]\nv *= 2", 1, "Store it, as in b[i] = v"),
         ("for v in out:\n    v += 1", 1, "`v` is a copy of an element"),
         ("out[0]: 1", 0, "write `=` in place of `:`"),

@@ -213,10 +213,11 @@ def test_a_winner_may_not_skip_work_under_another_count():
         k[whole_tiles, 32](zeros(160))
 
 
-def test_a_winner_may_not_skip_work_under_a_count_that_no_longer_covers():
-    (k := tuned("x", "x[i] += 1"))[5, 32](zeros(131))
+@pytest.mark.parametrize("count", [5, lambda c: min(every(c), 5)], ids=["fixed", "capped"])
+def test_a_winner_may_not_skip_work_under_a_count_that_no_longer_covers(count):
+    (k := tuned("x", "x[i] += 1"))[count, 32](zeros(131))
     with pytest.raises(ValueError, match="different results"):
-        k[5, 32](zeros(251))
+        k[count, 32](zeros(251))
 
 
 @pytest.mark.parametrize("body", ["x[i] *= 2", "x[i] += y[i]"])

@@ -74,7 +74,7 @@ def refuse_if_not_stored(t: Tracer, statement: ast.Assign | ast.AugAssign, name:
             f"`{name}` is a copy of the caller's number, and is never read, so this change is lost",
             in_helper if t.scope.frame.depth else in_kernel,
         )
-    elif isinstance(statement, ast.AugAssign) and is_numeric(old, value) and name in _unread_elements(tree):
+    elif is_numeric(old, value) and name in _unread_elements(tree, isinstance(statement, ast.AugAssign)):
         raise t.error(
             f"`{name}` is a copy of an element, and is never read, so this change is lost",
             f"Store it, as in b[i] = {name}, or change the element itself.",
@@ -82,16 +82,16 @@ def refuse_if_not_stored(t: Tracer, statement: ast.Assign | ast.AugAssign, name:
 
 
 @lru_cache(maxsize=256)
-def _unread_elements(function: FunctionNode) -> frozenset[str]:
-    """The names that are given one by `v = b[i]` or `for v in b`, and that nothing reads."""
+def _unread_elements(function: FunctionNode, assigned_too: bool) -> frozenset[str]:
+    """The names that are given one by `for v in b`, or by `v = b[i]` too, and that nothing reads."""
     names = set()
     for node in ast.walk(function):
         match node:
-            case ast.Assign([ast.Name(name)], ast.Subscript()):
+            case ast.Assign([ast.Name(name)], ast.Subscript()) if assigned_too:
                 names.add(name)
             case ast.For(ast.Name(name), ast.Name() | ast.Subscript()):
                 names.add(name)
-    return frozenset(name for name in names if not any(_reads(function, name)))
+    return frozenset(name for name in names - {"_"} if not any(_reads(function, name)))
 
 
 @lru_cache(maxsize=256)

@@ -45,6 +45,7 @@ class Classifier:
             for count in range(_MOST_FACTORS + 1)
             for factors in itertools.combinations(sizes_in(config), count)
         }
+        self._smallest = min(configs, key=lambda config: math.prod(sizes_in(config)))
         self._fit_of = functools.lru_cache(1024)(
             functools.partial(_fit, sorted(tiles), math.lcm(_ROUNDEST, *tiles))
         )
@@ -59,6 +60,8 @@ class Classifier:
             _text_of(part) for part in parts if callable(part) or isinstance(part, Covering)
         ]
         count = shape if "cube_dim" in space.tuned or not parts else parts[0]
+        if callable(count):  # It may cap the count, which the smallest tiles meet first.
+            count = space.configured(self._smallest, shape, dict(arguments)).count
         cubes = (1, 1, 1) if callable(count) or isinstance(count, Covering) else cube_count_of(count)
         views = []
         for name, value in sorted(arguments.items()):
@@ -85,12 +88,12 @@ class Classifier:
 def _fit(tiles: list[int], multiple: int, sizes: tuple[int, ...], units: int, cubes: Dim3) -> Hashable:
     """Sizes are alike if the same tiles divide them and the same ones hold them, times the cube's size or not.
 
-    Where the cube count is a number, the same ones must hold each cube's share too.
+    Unless the launch is by `over`, the same ones must hold each cube's share too.
     So there are few kinds, however many lengths a program goes through.
     """
     parts = [among * each for among in (1, *cubes, math.prod(cubes)) for each in (1, units)]
     return tuple(
-        (math.gcd(size, multiple * units), *(bisect_left(tiles, -(-size // part)) for part in parts))
+        (math.gcd(size, multiple * units), *(bisect_left(tiles, -(-size // max(part, 1))) for part in parts))
         for size in sizes
     )
 

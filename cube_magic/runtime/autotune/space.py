@@ -35,11 +35,13 @@ class Configured:
     """With its functions, if it had any."""
 
     @property
+    def count(self) -> Any:
+        return self.shape[0] if isinstance(self.shape, tuple) and self.shape else self.shape
+
+    @property
     def has_no_cubes(self) -> bool:
-        count = self.shape[0] if isinstance(self.shape, tuple) and self.shape else self.shape
-        return not callable(count) and 0 in cube_count_of(
-            count
-        )  # a shape that lacks its size is refused later
+        """A shape that lacks its size is refused later."""
+        return not callable(self.count) and 0 in cube_count_of(self.count)
 
     def shape_to_repeat(self) -> Any:
         """For the plain kernel, with its functions still functions, so that it can follow other settings."""
