@@ -37,7 +37,12 @@ class Sweep:
         scale, unit = (1, "s") if longest >= 1 else (1e3, "ms") if longest >= 1e-3 else (1e6, "µs")
         charts = [
             self._chart("Shared memory, KiB", [p.size for p in self.points], lambda size: _short(size / KIB)),
-            self._chart("Theoretical occupancy", [p.occupancy for p in self.points], words.percent, top=1),
+            self._chart(
+                "Theoretical occupancy, %",
+                [p.occupancy for p in self.points],
+                lambda part: f"{part * 100:.0f}",
+                top=1,
+            ),
         ]
         if timed_on := next((point.timed_on for point in self.points if point.timed_on), None):
             times = [point.seconds for point in self.points]
