@@ -15,7 +15,6 @@ from dataclasses import replace
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.utils.capture import capture_output
 
-from cube_magic.frontend.trace.limits import MAX_UNROLL
 from tests.support import load
 
 HEAD = "@cube\ndef k(x: Array[i32]):\n    a = x[UNIT_POS]\n"
@@ -52,7 +51,7 @@ def buffers(count):
 
 
 def passes(count):
-    return f"    for i in unroll({count}):\n        a = a * 3 + x[i]\n"
+    return f"    for i in unroll({count}):\n        a += x[i]\n"
 
 
 def lines(count):
@@ -62,7 +61,7 @@ def lines(count):
 GROWING = {
     "elifs": (elifs, 95),
     "buffers": (buffers, 500),
-    "passes": (passes, MAX_UNROLL),
+    "passes": (passes, 10_000),
     "lines": (lines, 2000),
 }
 

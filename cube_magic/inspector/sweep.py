@@ -11,6 +11,8 @@ from cube_magic.inspector import page, words
 from cube_magic.inspector.markup import Content, Markup, prose, tag
 from cube_magic.targets import KIB
 
+_FIGURES = re.compile(r"(?<!line )(?<!\d)-?\d[\d,.e+-]*")
+"""All numbers but those of lines."""
 _WIDTH, _BASE, _TALLEST = 280, 118, 100
 
 
@@ -70,7 +72,7 @@ class Sweep:
         alike: dict[str, list[Point]] = {}
         for point in self.points:
             if point.problem:
-                alike.setdefault(re.sub(r"`[^`]*`|[\d,.×e+ -]+", "", point.problem), []).append(point)
+                alike.setdefault(_FIGURES.sub("", point.problem), []).append(point)
         for first, *others in alike.values():
             also = f" Likewise at {words.listed([p.label for p in others], len(others))}." * bool(others)
             bar = " (hollow)" * bool(first.seconds)
