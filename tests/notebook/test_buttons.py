@@ -94,7 +94,7 @@ def test_each_button_works_on_copies(notebook, library):
     assert re.search(rf"{where}.*with 2 cubes of 64 units. seen started", status_after(controls, "benchmark"))
     assert "no findings in 2 cubes" in status_after(controls, "check")
     assert re.search(r"read of `tile` has a \d+-way bank conflict", notebook.texts[0])
-    controls.swept.value = "Units"
+    controls.swept.value = "cube size"
     controls.cube_dim.options = controls.cube_dim.options[:2]
     status_after(controls, "sweep")
     assert (

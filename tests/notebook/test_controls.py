@@ -3,6 +3,7 @@ import re
 import pytest
 
 from cube_magic.notebook.controls.parameters import cube_sizes, values_like
+from tests.inspector import gallery
 
 CELL = """\
 %%cube --arch sm_86
@@ -135,7 +136,7 @@ def test_a_preview_has_nothing_to_run_but_can_be_swept(notebook):
     assert controls.benchmark.disabled and controls.check.disabled
     controls.reuse.value = False
     assert "(preview)" in notebook.texts[0]
-    controls.swept.value = "Units"
+    controls.swept.value = "cube size"
     controls.sweep.click()
     assert "Theoretical occupancy" in controls.plot.value and "Time on" not in controls.plot.value
 
@@ -167,6 +168,24 @@ def test_a_record_has_a_control_for_each_field_and_the_shape_follows(notebook, h
     controls.parameters["T.share[0]"].value = 24
     assert notebook.texts[0].startswith("k: 24 units, T=Tiling(rows=4, share=(24, 2))")
     assert (controls.cube_dim.value, controls.cubes.value) == ((24, 1, 1), "10")
+
+
+def test_a_count_function_that_fails_or_gives_no_cubes_spoils_only_its_own_point(notebook):
+    notebook.run(
+        CELL.replace("cdiv(len(c.x), c.TILE)", "(c.TILE < 256) * cdiv(256, c.TILE) + 0 // (c.TILE - 16)")
+    )
+    notebook.controls.sweep.click()
+    plot = notebook.controls.plot.value
+    assert "ZeroDivisionError" in plot and "TILE = 256: it has no cubes" in plot and "the fastest" in plot
+
+
+def test_the_kernel_answers_for_a_pair_that_the_picture_has_no_room_for(notebook, monkeypatch):
+    notebook.run(gallery.chain(13).replace("@cube", "%%cube"))
+    picture, answers = notebook.controls.picture, []
+    assert "conflict." not in picture.html
+    monkeypatch.setattr(picture, "send", answers.append)
+    picture._handle_custom_msg({"pair": [11, 12]}, [])
+    assert "<code>s11</code> and <code>s12</code> conflict." in answers[0]["html"]
 
 
 def test_an_infinite_parameter_has_no_control_since_json_cannot_hold_it(notebook):

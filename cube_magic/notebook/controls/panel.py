@@ -27,7 +27,7 @@ from cube_magic.runtime.errors import Refusal
 from cube_magic.runtime.shapes import Dim3
 from cube_magic.targets import TARGETS
 
-UNITS = "Units"
+CUBE_SIZE = "cube size"
 _MOST_POINTS = 9
 
 
@@ -46,7 +46,7 @@ class Controls:
         spec = subject.compiled.specialisation
         self.parameters = controls_for(subject.comptime)
         self.cube_dim = widgets.Dropdown(
-            description=UNITS, options=_size_options(subject.cube_dim), value=subject.cube_dim
+            description="Units", options=_size_options(subject.cube_dim), value=subject.cube_dim
         )
         self.cubes = _classed(widgets.Text(description="Cubes", continuous_update=False), "cube-count")
         self.rule = _classed(widgets.Label(), "cube-rule")
@@ -67,7 +67,7 @@ class Controls:
         for button in () if can_run else (self.benchmark, self.check):
             button.disabled, button.tooltip = True, "Launch the kernel in this cell first"
         swept = [name for name, control in self.parameters.items() if hasattr(control, "options")]
-        self.swept = widgets.Dropdown(description="over", options=[*swept, UNITS])
+        self.swept = widgets.Dropdown(description="over", options=[*swept, CUBE_SIZE])
         actions = [self.benchmark, self.check, self.sweep, self.swept]
         self._switched = [each for each in (*inputs, self.cubes, *actions) if not each.disabled]
 

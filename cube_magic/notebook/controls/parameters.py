@@ -15,7 +15,9 @@ from cube_magic.ir.types import SCALARS, Scalar
 from cube_magic.runtime.shapes import Dim3
 from cube_magic.targets import DEFAULT_TARGET
 
-_MOST_FIELDS = 8
+_LONGEST_TUPLE = 4
+_DEEPEST = 2
+"""Fields of fields, as in `T.share[0]`."""
 _REACH = 4
 _SMALL = 8
 
@@ -41,13 +43,17 @@ def with_values(name: str, value: Any, chosen: Mapping[str, Any]) -> Any:
 
 def _fields(name: str, value: Any) -> dict[Any, tuple[str, Any]]:
     """The name of each field's control, and its value."""
+    if name.count(".") + name.count("[") == _DEEPEST:
+        return {}
     if type(value) is tuple:
         return (
-            {n: (f"{name}[{n}]", part) for n, part in enumerate(value)} if len(value) <= _MOST_FIELDS else {}
+            {n: (f"{name}[{n}]", part) for n, part in enumerate(value)}
+            if len(value) <= _LONGEST_TUPLE
+            else {}
         )
     if isinstance(value, tuple):
         keys = getattr(value, "_fields", ())
-    elif dataclasses.is_dataclass(value) and not isinstance(value, type | Scalar):
+    elif dataclasses.is_dataclass(type(value)) and not type(value).__module__.startswith("cube_magic."):
         keys = [field.name for field in dataclasses.fields(value) if field.init]
     else:
         keys = ()

@@ -19,6 +19,7 @@ from cube_magic.runtime.autotune.outputs import Referee
 from cube_magic.runtime.autotune.space import Configured
 from cube_magic.runtime.benchmark import Timing
 from cube_magic.runtime.devices import host_copies
+from cube_magic.runtime.errors import Refusal
 from cube_magic.runtime.launch.binding import bind
 from cube_magic.simulator import Report, check
 
@@ -55,7 +56,10 @@ class Reruns:
         """
         launch = _launch_of(subject)
         launch.require_fit()
-        candidates = [Candidate(launch, every_check=True)]
+        try:
+            candidates = [Candidate(launch, every_check=True)]
+        except Unsuitable as reason:
+            raise Refusal(str(reason)) from None
         if (subject.compiled, subject.cube_count) != (self._launched.compiled, self._launched.cube_count):
             with suppress(Unsuitable):
                 candidates.insert(0, Candidate(_launch_of(self._launched), every_check=True))
