@@ -70,13 +70,14 @@ class Subject:
             Comptime(a.name, comptime[a.name]) if a.name in comptime else a for a in old.arguments
         )
         options = replace(old.options, reuse=reuse)
+        size = old.cube_dim if cube_dim == self.cube_dim else cube_dim  # `over` leaves it to the compiler
         compiled = self.kernel._launcher.variants.get(
-            replace(old, arguments=arguments, cube_dim=cube_dim, target=arch, options=options)
+            replace(old, arguments=arguments, cube_dim=size, target=arch, options=options)
         )
         if compiled is self.compiled:
             return self
         kernel = self.kernel.options(cube_dim=cube_dim, arch=arch, reuse=reuse)
-        guessed = self.guessed and cube_dim == old.cube_dim
+        guessed = self.guessed and cube_dim == self.cube_dim
         values = ChainMap(dict(comptime), self.arguments)  # type: ignore[arg-type]
         return Subject(kernel, compiled, self.cube_count, values, guessed=guessed)
 

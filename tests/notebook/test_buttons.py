@@ -204,6 +204,8 @@ def test_a_count_follows_over(notebook):
     )
     notebook.controls.cube_dim.value = (192, 1, 1)
     assert status_after(notebook.controls, "benchmark").endswith("with 6 cubes of 192 units.")
+    notebook.controls.cube_dim.value = notebook.controls.original.cube_dim
+    assert "Ran on" in notebook.controls.picture.html
 
 
 def test_a_count_that_cannot_follow_is_in_doubt_with_the_cure(notebook):

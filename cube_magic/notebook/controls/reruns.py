@@ -68,18 +68,15 @@ class Reruns:
             with suppress(KernelFault):
                 referee.disagreement(reference)
         found = referee.disagreement(candidates[-1])
-        return (
-            found[1].replace("with the first", "in the launch").replace("with the second", "here")
-            if found
-            else ""
-        )
+        dispute = found[1] if found else ""
+        return dispute.replace("with the first", "in the launch").replace("with the second", "here")
 
     def time(self, subject: Subject) -> Timing:
         return _launch_of(subject).benchmark()
 
     def check(self, subject: Subject, progress: Callable[[str], None]) -> Report:
         assert subject.cube_count is not None
-        _launch_of(subject).request()  # refuses a count that is beyond the limits
+        _launch_of(subject).request(checking=True)  # refuses a count that is beyond the limits
         kernel = as_written(subject.kernel._original, subject.compiled.specialisation)
         total, half = math.prod(subject.cube_count), max(1, _CHECKED_UNITS // kernel.units // 2)
         cubes = None if total <= 2 * half else [*range(half), *range(total - half, total)]
