@@ -63,7 +63,7 @@ def with_fallbacks(rich: Markup, svg: str, text: str) -> Markup:
     address = "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()
     still = tag("img", "cube-still", src=address, alt=", ".join(text.split("\n")[:2]))
     pictures = tag("div", "jp-LastModified-hidden", still, rich, style="display:block")
-    return tag("div", "", pictures, tag("pre", "", text, hidden=True, style="display:none"))
+    return tag("div", "", pictures, tag("pre", "", tag("code", "", text), hidden=True, style="display:none"))
 
 
 def document(title: str, body: Markup) -> str:
