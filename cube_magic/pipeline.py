@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from cube_magic import forking
 from cube_magic.allocator.allocation import Allocation, allocate
 from cube_magic.backends import SIMULATOR, Backend
-from cube_magic.diagnostics import CompileError, Diagnostic
+from cube_magic.diagnostics import CompileError, Diagnostic, UnsupportedError
 from cube_magic.float_mode import in_default_mode
 from cube_magic.frontend import translate
 from cube_magic.frontend.host.bytecode import names_read
@@ -80,9 +80,22 @@ class Compiled:
         """The one that was asked for, or else chosen."""
         return self.kernel.cube_dim
 
+    def for_backend(self, backend: Backend) -> Compiled:
+        """Compiled again if that back end has planes of another size, since the size is folded into the IR."""
+        if backend.plane_dim == self.kernel.plane_dim:
+            return self
+        if not self.dependencies.hold():
+            raise UnsupportedError(
+                self.kernel.span,
+                f"`{self.kernel.name}` was compiled for planes of {self.kernel.plane_dim} units and has changed "
+                f"since, so it has no code for planes of {backend.plane_dim}",
+                "Call `.compile()` again.",
+            )
+        return compile_kernel(self.function, replace(self.specialisation, backend=backend))
+
     def lowered(self, backend: Backend) -> Kernel:
         """A copy that the back end can print."""
-        return lower(self.kernel.copy(), backend)
+        return lower(self.for_backend(backend).kernel.copy(), backend)
 
     @property
     def barriers(self) -> int:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
-from cube_magic import synchronize
+from cube_magic import CompileError, synchronize
 from cube_magic.backends import Backend
 from cube_magic.runtime import devices
 from cube_magic.runtime.arrays import libraries
@@ -71,3 +71,34 @@ def test_it_is_chosen_by_name_or_by_its_arrays_and_compiled_for(abacus):
     synchronize()
     assert x[0] == 48 and abacus.log == ["load", "lend x", "wait"]
     assert not kernel.on("abacus").check[1, 1](x).findings and x[0] == 56
+
+
+BY_PLANES = """
+    STEP = 1
+
+    @cube
+    def f(x: Array[f32]):
+        lanes = SharedMemory(f32, PLANE_DIM)
+        lanes[UNIT_POS_PLANE] = plane_sum(x[UNIT_POS]) + PLANE_DIM
+        sync_cube()
+        x[UNIT_POS] = lanes[STEP]
+"""
+
+
+def test_cuda_code_has_planes_of_32_whatever_the_kernel_was_compiled_for(abacus, tmp_path):
+    kernel = load(BY_PLANES).f
+    narrow, wide = (kernel.on(name).compile(cube_dim=32) for name in ("abacus", "cuda"))
+    narrow.save(tmp_path / "narrow.cu")
+    wide.save(tmp_path / "wide.cu")
+    assert (narrow.layout.size, wide.layout.size) == (32, 128)
+    assert narrow.cuda_source == wide.cuda_source
+    assert (tmp_path / "narrow.cu").read_text() == (tmp_path / "wide.cu").read_text()
+
+
+def test_cuda_code_is_never_that_of_a_kernel_that_has_changed_since(abacus):
+    kernel = load(BY_PLANES).f.on("abacus")
+    compiled = kernel.compile()
+    kernel.function.__globals__["STEP"] = 2
+    with pytest.raises(CompileError, match="has changed since"):
+        _ = compiled.cuda_source
+    assert "lanes[2]" in kernel.compile().cuda_source

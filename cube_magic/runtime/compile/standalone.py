@@ -7,6 +7,7 @@ from itertools import combinations
 from os import PathLike
 from pathlib import Path
 
+from cube_magic.backends.cuda import CUDA
 from cube_magic.backends.cuda.syntax import comment
 from cube_magic.ir import ops
 from cube_magic.ir.arguments import Field, Role
@@ -62,7 +63,7 @@ def save(variant: Variant, path: str | PathLike[str]) -> None:
             f"a compiled kernel is saved as .cu or .cubin, not as {path.name!r}. "
             "For its picture, call `.inspect().save(path)`"
         )
-    variant.require_fit()
+    variant = variant.for_backend(CUDA).require_fit()
     path.write_bytes(
         standalone(variant).encode()
         if path.suffix == ".cu"

@@ -21,6 +21,7 @@ from cube_magic.runtime.errors import CompileWarning
 from cube_magic.targets import Target
 
 if TYPE_CHECKING:
+    from cube_magic.backends import Backend
     from cube_magic.backends.cuda import CudaSource
     from cube_magic.backends.cuda.nvrtc import Binary
     from cube_magic.inspector import Inspection
@@ -76,6 +77,10 @@ class Variant:
     def varied(self, **changes: Any) -> Variant:
         """The variant with some fields of the specialisation changed. It may not fit."""
         return self._variants.get(replace(self.specialisation, **changes))
+
+    def for_backend(self, backend: Backend) -> Variant:
+        result = self.result.for_backend(backend)
+        return self if result is self.result else Variant(self._variants, result)
 
     def once(self, key: Hashable, build: Callable[[], T]) -> T:
         """What `build` gave the first time, which lives as long as the variant."""
