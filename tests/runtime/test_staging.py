@@ -1,5 +1,6 @@
 """What travels between the host and a device: no more than the elements there, and only the changes back."""
 
+import importlib
 import threading
 
 import numpy as np
@@ -80,13 +81,32 @@ def test_a_launch_spares_what_others_write_meanwhile(anywhere, monkeypatch):
     assert x[0] == 1 and (x[1:] == 5).all()
 
 
+@pytest.mark.parametrize("kept_on_the_gpu", [1 << 30, 0])
+def test_a_large_output_comes_back_in_pieces(fake, monkeypatch, kept_on_the_gpu):
+    transfers = importlib.import_module("cube_magic.runtime.devices.cuda.transfers")
+    monkeypatch.setattr(transfers, "_PIECE", 64)
+    monkeypatch.setattr(transfers, "_LARGEST_KEPT_ON_THE_GPU", kept_on_the_gpu)
+    x, take_back = np.arange(101, dtype=np.float32), StagingBlock.take_back
+    monkeypatch.setattr(StagingBlock, "take_back", lambda *args: (x[1::2].fill(-1), take_back(*args)))
+    load("@cube\ndef k(x):\n    x[2 * UNIT_POS] += 1").k[1, 51](x)
+    assert x.tolist() == [-1 if i % 2 else i + 1 for i in range(101)]
+
+
+@pytest.mark.gpu
+def test_a_large_strided_output_comes_back_from_a_real_gpu():
+    x = np.arange(6_000_001, dtype=np.int32)
+    add = load("@cube\ndef k(x):\n    if ABSOLUTE_POS < len(x): x[ABSOLUTE_POS] += 1").k
+    add.over(3_000_000)(x[1::2])
+    assert (x == np.arange(len(x)) + np.arange(len(x)) % 2).all()
+
+
 def test_a_change_of_bits_alone_comes_back_from_any_piece(monkeypatch):
     monkeypatch.setattr(staging, "_MERGED_AT_ONCE", 4)
     x = np.zeros((2, 3, 5), np.float32)
     staged = StagingBlock({"x": view_of(x.T)}, ["x"], may_pack=True)
-    after = staged.block.numpy().copy()
+    before, after = staged.block.numpy().copy(), staged.block.numpy().copy()
     after.view(np.float32)[::7] = -0.0
-    staged.take_back(after)
+    staged.take_back([(before[:40], after[:40]), (before[40:], after[40:])])
     assert np.flatnonzero(np.signbit(x)).tolist() == [0, 7, 14, 21, 28]
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from itertools import combinations
 from typing import Any
@@ -14,6 +14,8 @@ from cube_magic.ir.types import WIDEST_ACCESS
 from cube_magic.runtime.arrays.copies import HOST, bits, bytes_of, is_thin
 from cube_magic.runtime.arrays.views import View
 
+Bytes = NDArray[np.uint8]
+
 _OVERLAP_EFFORT = 10_000
 _MERGED_AT_ONCE = 1 << 16
 """Elements: few enough to be copied while the comparison still has them in the cache."""
@@ -22,8 +24,8 @@ _MERGED_AT_ONCE = 1 << 16
 class StagingBlock:
     """Host arrays whose memory may overlap, as one `block` of bytes in which `views` lie.
 
-    If any is written the block is a private copy. It then shows what the kernel changed, and only that comes
-    back: other threads and processes may be writing the rest.
+    Only what the kernel changed comes back, since other threads and processes may be writing the rest. So whoever
+    sends a block that is `written` keeps a copy of what was sent.
     """
 
     def __init__(self, originals: Mapping[str, View], written: Collection[str], may_pack: bool) -> None:
@@ -32,22 +34,24 @@ class StagingBlock:
         self.block, self.views = bytes_of(originals.values()), originals
         if may_pack and is_thin(originals.values()) and not self._aliases_in_part():
             self._pack()
-        elif self.written:
-            whole, self.block = self.block, _room(self.block.nbytes, self.block.start)
-            np.copyto(self.block.numpy(), whole.numpy())
-            distance = self.block.start - whole.start
-            self.views = {name: view.moved(distance, self.block) for name, view in originals.items()}
 
     def views_in(self, copy: View) -> dict[str, View]:
         """The arrays in a copy of the block."""
         distance = copy.start - self.block.start
         return {name: view.moved(distance, copy.owner, copy.gpu) for name, view in self.views.items()}
 
-    def take_back(self, returned: NDArray[np.uint8]) -> None:
-        """`returned` is the block as the kernel left it."""
-        results = self.views_in(View(returned, returned.ctypes.data, returned.dtype, returned.shape, (1,)))
-        for name in self.written:
-            _merge(bits(self._originals[name]), bits(self.views[name]), bits(results[name]))
+    def take_back(self, pieces: Iterable[tuple[Bytes, Bytes]]) -> None:
+        """Takes the block in order, each piece as it was sent and as the kernel left it."""
+        is_packed = self.views is not self._originals
+        block = self.block.numpy().copy() if is_packed else self.block.numpy()
+        word, start = f"u{min(view.dtype.itemsize for view in self.views.values())}", 0
+        for before, after in pieces:
+            _merge(*(part.view(word) for part in (block[start : start + len(before)], before, after)))
+            start += len(before)
+        if is_packed:
+            results = self.views_in(View(block, block.ctypes.data, block.dtype, block.shape, (1,)))
+            for name in self.written:
+                _merge(bits(self._originals[name]), bits(self.views[name]), bits(results[name]))
 
     def _aliases_in_part(self) -> bool:
         """Whether a write shows through another view. Two columns of a matrix interleave, but do not alias."""
@@ -97,7 +101,8 @@ def _merge(target: NDArray[Any], before: NDArray[Any], after: NDArray[Any]) -> N
     """It is cut along its widest axis, since NumPy's buffered iterator would write whole pieces back."""
     if target.size <= _MERGED_AT_ONCE:
         changed = before != after
-        np.copyto(target, after, where=bool(changed.all()) or changed)
+        if count := np.count_nonzero(changed):
+            np.copyto(target, after, where=count == changed.size or changed)
         return
     axis = max(range(target.ndim), key=lambda axis: (target.shape[axis] > 1, abs(target.strides[axis])))
     pieces = min(target.shape[axis], -(-target.size // _MERGED_AT_ONCE))

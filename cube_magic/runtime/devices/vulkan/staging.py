@@ -9,7 +9,7 @@ from typing import Any
 from cube_magic.backends.spirv.interface import SpirvShader
 from cube_magic.ir.types import WIDEST_ACCESS
 from cube_magic.runtime.arrays.arguments import Arguments
-from cube_magic.runtime.arrays.staging import StagingBlock
+from cube_magic.runtime.arrays.staging import Bytes, StagingBlock
 from cube_magic.runtime.arrays.views import View
 from cube_magic.runtime.devices.vulkan.queue import Queue
 from cube_magic.runtime.devices.vulkan.resident import Resident
@@ -22,7 +22,7 @@ class Staged:
         self._queue = queue
         self._moved: dict[str, View] = {}
         """The arrays, with addresses that count from the start of their buffers."""
-        self._sent: list[tuple[StagingBlock, Any]] = []
+        self._sent: list[tuple[StagingBlock, Bytes, Any]] = []
         may_pack = not shader.kernel.reads_strides
         held = {
             names: self._buffer({name: arguments.arrays[name] for name in names}, written, may_pack)
@@ -47,12 +47,14 @@ class Staged:
         at = staged.block.start % WIDEST_ACCESS
         self._queue.require_room(at + staged.block.nbytes, " with ".join(f"`{name}`" for name in views))
         buffer = self._queue.zeros(at + staged.block.nbytes)
-        self._queue.write(buffer, at, staged.block.numpy())
+        sent = staged.block.numpy().copy() if staged.written else staged.block.numpy()
+        self._queue.write(buffer, at, sent)
         self._moved |= staged.views_in(replace(staged.block, address=at))
-        self._sent.append((staged, buffer))
+        self._sent.append((staged, sent, buffer))
         return buffer
 
     def copy_back(self) -> None:
-        for staged, buffer in self._sent:
+        for staged, sent, buffer in self._sent:
             if staged.written:
-                staged.take_back(self._queue.read(buffer)[staged.block.start % WIDEST_ACCESS :])
+                returned = self._queue.read(buffer)[staged.block.start % WIDEST_ACCESS :]
+                staged.take_back([(sent, returned[: len(sent)])])
