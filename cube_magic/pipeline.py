@@ -17,7 +17,7 @@ from cube_magic.frontend.host.bytecode import names_read
 from cube_magic.ir import ops
 from cube_magic.ir.hopper import NAMED_BARRIERS, require_hopper
 from cube_magic.ir.memory import Param
-from cube_magic.ir.nodes import Constant, Kernel, Op
+from cube_magic.ir.nodes import Constant, KernelIR, Op
 from cube_magic.ir.rewrite import expand
 from cube_magic.ir.types import I32, Scalar
 from cube_magic.ir.verifier import verify
@@ -69,7 +69,7 @@ class Compiled:
     function: CubeFunction
     specialisation: Specialisation
     """As it was asked for."""
-    kernel: Kernel
+    kernel: KernelIR
     """Not lowered, so the simulator and any back end with planes of its size can take it."""
     allocation: Allocation
     warnings: tuple[Diagnostic, ...]
@@ -93,7 +93,7 @@ class Compiled:
             )
         return compile_kernel(self.function, replace(self.specialisation, backend=backend))
 
-    def lowered(self, backend: Backend) -> Kernel:
+    def lowered(self, backend: Backend) -> KernelIR:
         """A copy that the back end can print."""
         return lower(self.for_backend(backend).kernel.copy(), backend)
 
@@ -106,11 +106,11 @@ class Compiled:
         )
 
 
-Observer = Callable[[str, Kernel], None]
+Observer = Callable[[str, KernelIR], None]
 """Is shown the kernel after each stage, by the stage's name. The next stage changes that same object."""
 
 
-def verifier(stage: str, kernel: Kernel) -> None:
+def verifier(stage: str, kernel: KernelIR) -> None:
     try:
         verify(kernel)
     except Exception as error:
@@ -153,7 +153,7 @@ def compile_kernel(
 @forking.deferred
 @in_default_mode
 @_collector_paused()
-def lower(kernel: Kernel, backend: Backend, observe: Observer | None = None) -> Kernel:
+def lower(kernel: KernelIR, backend: Backend, observe: Observer | None = None) -> KernelIR:
     """The last stages, in place. They wait until a device needs code, which advice never does."""
     backend.require_support(kernel)
     for lowering in backend.lowerings:
@@ -168,7 +168,7 @@ def choose_cube_dim(function: CubeFunction) -> tuple[int, int, int]:
 
 @forking.deferred
 @in_default_mode
-def as_written(function: CubeFunction, specialisation: Specialisation) -> Kernel:
+def as_written(function: CubeFunction, specialisation: Specialisation) -> KernelIR:
     """The kernel for the checking simulator: not optimized, not allocated, and with every access checked.
 
     Divergent barriers and missing waits are left for the checker to find, which can say more about them.
@@ -178,7 +178,7 @@ def as_written(function: CubeFunction, specialisation: Specialisation) -> Kernel
 
 def _translate(
     function: CubeFunction, spec: Specialisation, observe: Observer
-) -> tuple[Kernel, list[Diagnostic], Snapshot]:
+) -> tuple[KernelIR, list[Diagnostic], Snapshot]:
     """The stages that decide errors and warnings, before any optimization can hide one."""
     kernel, warnings, dependencies = translate(
         function,
@@ -198,7 +198,7 @@ def _translate(
     return kernel, warnings, dependencies
 
 
-def _run(stage: Callable[..., object], kernel: Kernel, observe: Observer, **options: bool) -> None:
+def _run(stage: Callable[..., object], kernel: KernelIR, observe: Observer, **options: bool) -> None:
     try:
         stage(kernel, **options)
     except CompileError:
@@ -209,7 +209,7 @@ def _run(stage: Callable[..., object], kernel: Kernel, observe: Observer, **opti
     observe(stage.__name__, kernel)
 
 
-def _apply(allocation: Allocation, kernel: Kernel) -> None:
+def _apply(allocation: Allocation, kernel: KernelIR) -> None:
     kernel.offsets = dict(allocation.offsets)
     kernel.arena_size = allocation.layout.size
     if sites := allocation.barrier_sites:
@@ -221,5 +221,5 @@ def _apply(allocation: Allocation, kernel: Kernel) -> None:
         )
 
 
-def _look_away(stage: str, kernel: Kernel) -> None:
+def _look_away(stage: str, kernel: KernelIR) -> None:
     pass

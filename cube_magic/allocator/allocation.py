@@ -15,7 +15,7 @@ from cube_magic.analysis.references import referents
 from cube_magic.analysis.timeline import Timeline, shared_accesses
 from cube_magic.ir import ops
 from cube_magic.ir.memory import Buffer
-from cube_magic.ir.nodes import Access, Kernel, Op
+from cube_magic.ir.nodes import Access, KernelIR, Op
 from cube_magic.ir.types import WIDEST_ACCESS
 
 Shapes = dict[str, tuple[int, int]]
@@ -52,7 +52,7 @@ class Allocation:
     buffers: tuple[Buffer, ...]
     """Those that have bytes, in the order of their declarations and of `layout.buffers`."""
     reuse: bool
-    kernel: Kernel = field(repr=False)
+    kernel: KernelIR = field(repr=False)
 
     @cached_property
     def timeline(self) -> Timeline:
@@ -118,7 +118,7 @@ class Allocation:
         }
 
 
-def allocate(kernel: Kernel, reuse: bool = True) -> Allocation:
+def allocate(kernel: KernelIR, reuse: bool = True) -> Allocation:
     declared, shapes = _measure(kernel)
     sites: list[Op] = []
     if reuse and len(shapes) > 1:
@@ -134,7 +134,7 @@ def allocate(kernel: Kernel, reuse: bool = True) -> Allocation:
     return Allocation(layout, offsets, frozenset(sites), buffers, reuse, kernel)
 
 
-def _measure(kernel: Kernel) -> tuple[list[Buffer], Shapes]:
+def _measure(kernel: KernelIR) -> tuple[list[Buffer], Shapes]:
     """The buffers that are declared, and the shapes of those that are accessed."""
     declared: dict[Buffer, None] = {}
     accesses = []

@@ -12,7 +12,7 @@ from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from cube_magic.analysis.positions import Positions
 from cube_magic.analysis.references import Referent, Referents
 from cube_magic.ir import ops
-from cube_magic.ir.nodes import Access, Constant, Kernel, Op, Region, Value
+from cube_magic.ir.nodes import Access, Constant, KernelIR, Op, Region, Value
 from cube_magic.ir.ops import OpDef
 from cube_magic.ir.rewrite import exits_from
 from cube_magic.ir.rows import Result, Use
@@ -42,7 +42,7 @@ class Divergence:
     """`racing` holds the loads that a write by another unit may overtake. `units` makes groups of that size."""
 
     def __init__(
-        self, kernel: Kernel, candidates: Referents, racing: Container[Op], *, plane: bool, units: int = 0
+        self, kernel: KernelIR, candidates: Referents, racing: Container[Op], *, plane: bool, units: int = 0
     ) -> None:
         self.varying: dict[Value, Op] = {}
         """Each value that varies, with the op where the difference began."""

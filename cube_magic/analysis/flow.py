@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 
 from cube_magic.analysis.divergence import Divergence, Rejoin
 from cube_magic.ir import ops
-from cube_magic.ir.nodes import Kernel, Op, Region, Value
+from cube_magic.ir.nodes import KernelIR, Op, Region, Value
 from cube_magic.ir.rewrite import constant_passes
 
 EVERYTHING = -1
@@ -92,11 +92,11 @@ class Flow:
                         queue.append((other, other.ops[::step]))
 
 
-def unit_flow(kernel: Kernel) -> Flow:
+def unit_flow(kernel: KernelIR) -> Flow:
     return _Builder(None, False).build(kernel)
 
 
-def cube_flow(kernel: Kernel, divergence: Divergence, *, else_first: bool = False) -> Flow:
+def cube_flow(kernel: KernelIR, divergence: Divergence, *, else_first: bool = False) -> Flow:
     return _Builder(divergence, else_first).build(kernel)
 
 
@@ -119,7 +119,7 @@ class _Builder:
         self._blocks: list[Block] = []
         self._places: dict[Rejoin, Block] = {}
 
-    def build(self, kernel: Kernel) -> Flow:
+    def build(self, kernel: KernelIR) -> Flow:
         self._region(kernel.body, Block())
         return Flow(self._blocks)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from cube_magic.analysis.flow import Block, unit_flow
 from cube_magic.ir import ops
-from cube_magic.ir.nodes import Constant, Kernel, Op, Value
+from cube_magic.ir.nodes import Constant, KernelIR, Op, Value
 
 
 class Liveness:
@@ -13,7 +13,7 @@ class Liveness:
     An op with regions uses its operands on the way in, and its results begin in the block that follows it.
     """
 
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: KernelIR) -> None:
         self.flow = unit_flow(kernel)
         self._live_out: dict[Block, set[Value]] = {block: set() for block in self.flow.blocks}
         self._live_in = {block: _used_from_outside(block) for block in self.flow.blocks}

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from cube_magic.ir import ops
-from cube_magic.ir.nodes import Constant, Kernel, Op, Region, Value
+from cube_magic.ir.nodes import Constant, KernelIR, Op, Region, Value
 from cube_magic.ir.types import Scalar
 
 Numbers = np.ndarray[Any, Any]
@@ -25,7 +25,7 @@ _DEEPEST = 4
 class Positions:
     """Compares units in groups of `group` neighbours: planes, or the whole cube."""
 
-    def __init__(self, kernel: Kernel, group: int) -> None:
+    def __init__(self, kernel: KernelIR, group: int) -> None:
         self._kernel = kernel
         units = np.arange(kernel.units)
         x, y, _ = kernel.cube_dim

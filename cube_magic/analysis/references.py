@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from cube_magic.ir import ops
 from cube_magic.ir.memory import ArrayParam, Buffer, Table
-from cube_magic.ir.nodes import Kernel, Op, Value
+from cube_magic.ir.nodes import KernelIR, Op, Value
 from cube_magic.ir.types import Space
 
 Referent = Buffer | ArrayParam | Table
@@ -29,7 +29,7 @@ class Handover(NamedTuple):
     receiver: Value
 
 
-def referents(kernel: Kernel) -> Referents:
+def referents(kernel: KernelIR) -> Referents:
     """For every reference, its candidates, in the order of their declarations."""
     origins: list[Op] = []
     receivers: dict[Value, list[Value]] = defaultdict(list)
@@ -51,7 +51,7 @@ def referents(kernel: Kernel) -> Referents:
     return defaultdict(tuple, {value: tuple(candidates) for value, candidates in found.items()})
 
 
-def written_arrays(kernel: Kernel) -> frozenset[ArrayParam]:
+def written_arrays(kernel: KernelIR) -> frozenset[ArrayParam]:
     """The arguments that the kernel may write under their own names."""
     candidates = referents(kernel)
     written = (r for op in kernel.walk() for reference in op.written for r in candidates[reference])

@@ -23,7 +23,7 @@ from cube_magic.analysis.uniformity import Uniformity
 from cube_magic.bitsets import members
 from cube_magic.ir import ops
 from cube_magic.ir.memory import Buffer
-from cube_magic.ir.nodes import Access, Kernel, Op, Value
+from cube_magic.ir.nodes import Access, KernelIR, Op, Value
 
 
 def shared_accesses(op: Op) -> list[Access]:
@@ -31,7 +31,7 @@ def shared_accesses(op: Op) -> list[Access]:
 
 
 class Timeline:
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: KernelIR) -> None:
         self.uniformity = Uniformity(kernel)
         self.buffers: list[Buffer] = list({op.attr: None for op in kernel.walk() if op.kind is ops.SHARED})
         self.bit = {buffer: 1 << number for number, buffer in enumerate(self.buffers)}

@@ -22,12 +22,12 @@ from cube_magic.analysis.flow import EVERYTHING, Flow, cube_flow
 from cube_magic.analysis.references import Referent, Storage, referents, storage_of
 from cube_magic.ir import ops
 from cube_magic.ir.hopper import GROUP
-from cube_magic.ir.nodes import Access, Kernel, Op, Value
+from cube_magic.ir.nodes import Access, KernelIR, Op, Value
 from cube_magic.ir.types import Space, Type
 
 
 class Uniformity:
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: KernelIR) -> None:
         self.kernel = kernel
         self.referents = referents(kernel)
         self._loads: dict[Type, list[Access]] = {space: [] for space in Space}

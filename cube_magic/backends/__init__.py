@@ -9,7 +9,7 @@ from typing import NamedTuple
 from cube_magic.diagnostics import UnsupportedError
 from cube_magic.ir import ops
 from cube_magic.ir.hopper import needs_hopper
-from cube_magic.ir.nodes import Kernel
+from cube_magic.ir.nodes import KernelIR
 from cube_magic.ir.rows import OpDef
 
 
@@ -33,10 +33,10 @@ class Backend:
     plane_dim: int = 32
     lacks: tuple[Lack, ...] = field(default=(), repr=False)
     """A stage that has a choice must not emit these."""
-    lowerings: tuple[Callable[[Kernel], None], ...] = field(default=(), repr=False)
+    lowerings: tuple[Callable[[KernelIR], None], ...] = field(default=(), repr=False)
     """The passes that turn the final IR into what it prints, in order."""
 
-    def require_support(self, kernel: Kernel) -> None:
+    def require_support(self, kernel: KernelIR) -> None:
         for lack in self.lacks:
             if op := next((op for op in kernel.walk() if op.kind in lack.kinds), None):
                 raise UnsupportedError(op.span, lack.message, lack.hint)

@@ -26,7 +26,7 @@ from cube_magic.frontend.trace.values import Number, describe
 from cube_magic.frontend.trace.variables import bind
 from cube_magic.ir import ops
 from cube_magic.ir.memory import ArrayParam, Param
-from cube_magic.ir.nodes import Kernel
+from cube_magic.ir.nodes import KernelIR
 from cube_magic.ir.types import INDEX, Scalar, Space
 from cube_magic.language.function import CubeFunction
 from cube_magic.language.parameters import Comptime
@@ -45,7 +45,7 @@ def translate(
     plane_dim: int,
     index_type: Scalar,
     checks: Checks,
-) -> tuple[Kernel, list[Diagnostic], Snapshot]:
+) -> tuple[KernelIR, list[Diagnostic], Snapshot]:
     if (
         sys.getrecursionlimit() < _STACK_FRAMES
     ):  # It is never lowered again, since another thread may be deep.
@@ -76,7 +76,7 @@ def translate(
     _raise_alignments(t)
     _number_namesakes(t)
     params = tuple(argument for argument in arguments if not isinstance(argument, Comptime))
-    kernel = Kernel(
+    kernel = KernelIR(
         function.name, definition.span, params, cube_dim, index_type, t.finish(t.region), plane_dim
     )
     kernel.reads_strides = t.reads_strides

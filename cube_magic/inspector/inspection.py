@@ -22,7 +22,7 @@ from cube_magic.inspector.picture import Headline, Note, Picture
 from cube_magic.inspector.survey import blocks, cuda, findings, history, variables
 from cube_magic.inspector.survey.memory import Memory
 from cube_magic.inspector.views import banks, flow, listings, liveness, memory, reasons
-from cube_magic.ir.nodes import Kernel
+from cube_magic.ir.nodes import KernelIR
 from cube_magic.ir.printer import Printer
 from cube_magic.language.parameters import Comptime
 from cube_magic.language.source import definition_of
@@ -205,15 +205,15 @@ class Inspection:
             yield Note("advice", item.message, (self._memory.listing.row_of(item.span),), tag="advice")
 
     @cached_property
-    def _replay(self) -> tuple[list[tuple[str, str]], Kernel]:
+    def _replay(self) -> tuple[list[tuple[str, str]], KernelIR]:
         """The text after each stage, and the kernel as it was before it was optimized."""
         printer = Printer()
         if not self._is_current:
             return [("allocate", printer.print(self.compiled.kernel))], self.compiled.kernel
         texts: list[tuple[str, str]] = []
-        unoptimized: list[Kernel] = []
+        unoptimized: list[KernelIR] = []
 
-        def observe(stage: str, kernel: Kernel) -> None:
+        def observe(stage: str, kernel: KernelIR) -> None:
             texts.append((stage, printer.print(kernel)))
             if stage == "promote_slots":
                 unoptimized.append(kernel.copy())

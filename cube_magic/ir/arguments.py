@@ -9,7 +9,7 @@ from enum import Enum
 from cube_magic.ir import ops
 from cube_magic.ir.hopper import TileMap, tile_maps
 from cube_magic.ir.memory import ArrayParam, Param, ScalarParam
-from cube_magic.ir.nodes import Kernel
+from cube_magic.ir.nodes import KernelIR
 from cube_magic.ir.types import BF16, BOOL, F16, F32, F64, U32, U64, Scalar
 
 
@@ -49,7 +49,7 @@ class ArgumentLayout:
     """On CUDA their descriptors follow the fields, which hold all that those are made from."""
 
     @staticmethod
-    def of(kernel: Kernel) -> ArgumentLayout:
+    def of(kernel: KernelIR) -> ArgumentLayout:
         index = kernel.index_type
         arrays = [param for param in kernel.params if isinstance(param, ArrayParam)]
         fields = [Field(Role.ADDRESS, U64, array) for array in arrays]

@@ -8,7 +8,7 @@ from typing import Any
 
 from cube_magic.diagnostics import InternalError, Span
 from cube_magic.ir import ops
-from cube_magic.ir.nodes import Constant, Kernel, Op, Region, Value
+from cube_magic.ir.nodes import Constant, KernelIR, Op, Region, Value
 from cube_magic.ir.ops import OpDef
 from cube_magic.ir.types import Type
 
@@ -49,7 +49,7 @@ class Builder:
             self.region = outer
 
 
-def flat_position(out: Builder, kernel: Kernel) -> Value:
+def flat_position(out: Builder, kernel: KernelIR) -> Value:
     """The unit's position in its cube, counted through all three axes."""
     index = kernel.index_type
     position = out.value(ops.UNIT_POS, type=index, attr=0)

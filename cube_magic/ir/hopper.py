@@ -9,7 +9,7 @@ from cube_magic.diagnostics import UnsupportedError
 from cube_magic.ir import ops
 from cube_magic.ir.attributes import Box
 from cube_magic.ir.memory import ArrayParam
-from cube_magic.ir.nodes import Kernel, Op, Value
+from cube_magic.ir.nodes import KernelIR, Op, Value
 from cube_magic.ir.types import WIDEST_ACCESS
 from cube_magic.targets import TARGETS, Target
 
@@ -68,7 +68,7 @@ class TileMap:
         return ""
 
 
-def tile_maps(kernel: Kernel) -> tuple[TileMap, ...]:
+def tile_maps(kernel: KernelIR) -> tuple[TileMap, ...]:
     return tuple({TileMap.of(op): None for op in kernel.walk() if op.kind in ops.TILE_COPIES})
 
 
@@ -102,7 +102,7 @@ def needs_hopper(where: str) -> tuple[str, str]:
     )
 
 
-def require_hopper(kernel: Kernel, target: Target) -> None:
+def require_hopper(kernel: KernelIR, target: Target) -> None:
     """Refuses a kernel with Hopper's ops on any other target."""
     op = next((op for op in kernel.walk() if op.kind.hopper), None)
     if op is not None and target.capability != HOPPER.capability:

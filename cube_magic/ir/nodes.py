@@ -211,7 +211,7 @@ Definitions = dict[tuple[OpDef, Type], Region]
 
 
 @dataclass(eq=False)
-class Kernel:
+class KernelIR:
     """One specialisation of a cube function, with its helpers inlined. Passes change it in place."""
 
     name: str
@@ -245,7 +245,7 @@ class Kernel:
     def walk(self) -> Iterator[Op]:
         return self.body.walk()
 
-    def copy(self) -> Kernel:
+    def copy(self) -> KernelIR:
         return replace(self, body=clone_region(self.body, {}, {}), offsets=dict(self.offsets))
 
 

@@ -18,7 +18,7 @@ from cube_magic.diagnostics import Source, Span
 from cube_magic.ir import ops
 from cube_magic.ir.attributes import Box, Check, Fault
 from cube_magic.ir.memory import ArrayParam, Buffer, Param, ScalarParam, Table
-from cube_magic.ir.nodes import FALSE, TRUE, Constant, Kernel, Op, Region, Value
+from cube_magic.ir.nodes import FALSE, TRUE, Constant, KernelIR, Op, Region, Value
 from cube_magic.ir.types import F32, I32, SCALARS, Element, Scalar, SlotType, Space, Type, VectorType
 
 T = TypeVar("T")
@@ -30,7 +30,7 @@ _VALUE_TYPES: dict[str, Scalar | Space] = {**_SCALARS, **{space.value: space for
 _FAULTS = {fault.value: fault for fault in Fault}
 
 
-def parse_kernel(text: str) -> Kernel:
+def parse_kernel(text: str) -> KernelIR:
     """Raises ValueError, naming the line, for text that is not IR."""
     return _Parser(text).kernel()
 
@@ -108,13 +108,13 @@ class _Parser:
         self.tables: dict[str, Table] = {}
         self.offsets: dict[Buffer, int] = {}
 
-    def kernel(self) -> Kernel:
+    def kernel(self) -> KernelIR:
         try:
             return self.definition()
         except ValueError as error:
             raise ValueError(f"line {self.line.number} of the IR: {error}\n{self.line.text}") from None
 
-    def definition(self) -> Kernel:
+    def definition(self) -> KernelIR:
         self.advance().expect("kernel")
         self.source = Source(self.line.name(), "<ir>", 1, self.rows)
         span = self.span()
@@ -130,14 +130,14 @@ class _Parser:
             self.advance()
             raise ValueError("the kernel has already ended")
         x, y, z = [*options.get("cube_dim", []), 1, 1, 1][:3]
-        return Kernel(
+        return KernelIR(
             self.source.function,
             span,
             tuple(self.params.values()),
             (x, y, z),
             _SCALARS[options.get("index", ["i32"])[0]],
             body,
-            plane_dim=options.get("plane_dim", [Kernel.plane_dim])[0],
+            plane_dim=options.get("plane_dim", [KernelIR.plane_dim])[0],
             fast_math="fast_math" in options,
             offsets=self.offsets,
             arena_size=options.get("arena", [0])[0],

@@ -31,13 +31,13 @@ from cube_magic.diagnostics import Span
 from cube_magic.ir import ops
 from cube_magic.ir.attributes import Check
 from cube_magic.ir.memory import ArrayParam, Buffer, Param, ScalarParam, Table
-from cube_magic.ir.nodes import Constant, Kernel, Op, Region, Value
+from cube_magic.ir.nodes import Constant, KernelIR, Op, Region, Value
 from cube_magic.ir.types import BOOL, F32, I32
 
 _COMMENT_COLUMN = 64
 
 
-def print_kernel(kernel: Kernel, *, lines: bool = True) -> str:
+def print_kernel(kernel: KernelIR, *, lines: bool = True) -> str:
     """The kernel's text, with the line numbers of its source unless `lines` is false."""
     return Printer(lines=lines).print(kernel)
 
@@ -84,7 +84,7 @@ class Printer:
         self.lines = lines
         self.names = _Names()
 
-    def print(self, kernel: Kernel) -> str:
+    def print(self, kernel: KernelIR) -> str:
         return _Listing(kernel, self.names, self.lines).text()
 
 
@@ -115,7 +115,7 @@ class _Names:
 
 
 class _Listing:
-    def __init__(self, kernel: Kernel, names: _Names, lines: bool) -> None:
+    def __init__(self, kernel: KernelIR, names: _Names, lines: bool) -> None:
         self.kernel = kernel
         self.names = names
         self.lines = lines
@@ -132,7 +132,7 @@ class _Listing:
     def header(self) -> str:
         kernel = self.kernel
         words = [f"kernel {_name(kernel.name)} cube_dim{kernel.cube_dim} index({kernel.index_type})"]
-        words += [f"plane_dim({kernel.plane_dim})"] if kernel.plane_dim != Kernel.plane_dim else []
+        words += [f"plane_dim({kernel.plane_dim})"] if kernel.plane_dim != KernelIR.plane_dim else []
         words += ["fast_math"] if kernel.fast_math else []
         words += [f"arena({kernel.arena_size})"] if kernel.arena_size else []
         return " ".join([*words, "{"])

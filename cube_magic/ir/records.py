@@ -30,7 +30,7 @@ from cube_magic.ir import ops
 from cube_magic.ir.attributes import Fault
 from cube_magic.ir.guards import guard_hint
 from cube_magic.ir.memory import MAX_RANK
-from cube_magic.ir.nodes import Kernel, Op
+from cube_magic.ir.nodes import KernelIR, Op
 from cube_magic.ir.types import Scalar
 
 FAULT_HEADER_WORDS = 5
@@ -48,7 +48,7 @@ _ERRORS: dict[Fault, type[KernelFault]] = {
 }
 
 
-def sites(kernel: Kernel) -> list[Op]:
+def sites(kernel: KernelIR) -> list[Op]:
     return [op for op in kernel.walk() if op.kind is ops.CHECK or op.kind is ops.PRINT]
 
 
@@ -59,7 +59,7 @@ def position_text(position: Sequence[int]) -> str:
 
 
 def fault_error(
-    kernel: Kernel, check: Op, details: Sequence[int], unit: int, cube: Sequence[int]
+    kernel: KernelIR, check: Op, details: Sequence[int], unit: int, cube: Sequence[int]
 ) -> KernelFault:
     """The exception for a check that failed. `unit` is a flat position in the cube."""
     width, height, _ = kernel.cube_dim
@@ -69,7 +69,7 @@ def fault_error(
     return _ERRORS[check.attr.fault](check.span, f"{check.attr.describe(details)} ({where})", hint)
 
 
-def read_fault(kernel: Kernel, words: Sequence[int]) -> KernelFault:
+def read_fault(kernel: KernelIR, words: Sequence[int]) -> KernelFault:
     """Decodes a fault record, given as unsigned words, whose tag is that of `kernel`."""
     check = sites(kernel)[(words[0] & 0xFFFF_FFFF) - 1]
     details = [
@@ -85,7 +85,7 @@ def printed_text(site: Op, values: Sequence[np.generic]) -> str:
     return template.format(*map(_printable, values))
 
 
-def read_print_log(kernel: Kernel, log: np.ndarray[Any, np.dtype[np.uint64]]) -> str:
+def read_print_log(kernel: KernelIR, log: np.ndarray[Any, np.dtype[np.uint64]]) -> str:
     """Decodes a print log that was all zeros before the launch."""
     all_sites = sites(kernel)
     reserved = int(log[0])

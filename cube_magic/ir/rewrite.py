@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 from cube_magic.ir import ops
-from cube_magic.ir.nodes import Constant, Kernel, Op, Region, Value
+from cube_magic.ir.nodes import Constant, KernelIR, Op, Region, Value
 
 
 class Replacements(dict[Value, Value]):
@@ -25,7 +25,7 @@ class Replacements(dict[Value, Value]):
                 operands[position] = self[operand]
 
 
-def regions_of(kernel: Kernel) -> Iterator[Region]:
+def regions_of(kernel: KernelIR) -> Iterator[Region]:
     """Every region, outer ones first. The caller may change the ops of the one that it was just given."""
     pending = [kernel.body]
     while pending:
@@ -34,7 +34,7 @@ def regions_of(kernel: Kernel) -> Iterator[Region]:
         pending += [inner for op in region.ops if op.regions for inner in op.regions]
 
 
-def expand(kernel: Kernel, expansion: Callable[[Op], list[Op] | None]) -> None:
+def expand(kernel: KernelIR, expansion: Callable[[Op], list[Op] | None]) -> None:
     """Puts in each op's place the ops that `expansion` gives for it, if it gives any list."""
     for region in regions_of(kernel):
         expanded = []
@@ -61,7 +61,7 @@ def arrivals(region: Region) -> defaultdict[Op, list[Op]]:
     return found
 
 
-def holders(kernel: Kernel) -> dict[Op, Op]:
+def holders(kernel: KernelIR) -> dict[Op, Op]:
     """For each nested op, the op in whose region it stands."""
     return {inner: op for op in kernel.walk() for region in op.regions for inner in region.ops}
 
@@ -74,7 +74,7 @@ def exits_from(place: Op | Region) -> list[Op]:
     ]
 
 
-def stretches(kernel: Kernel) -> dict[Op, Op]:
+def stretches(kernel: KernelIR) -> dict[Op, Op]:
     """For each op, the first of its stretch: a unit that comes to one op of a stretch comes to all of them."""
     first_of: dict[Op, Op] = {}
     for region in regions_of(kernel):

@@ -10,7 +10,7 @@ from cube_magic.ir import ops
 from cube_magic.ir.attributes import Fault
 from cube_magic.ir.hopper import TileMap, corner_of, registers_of
 from cube_magic.ir.memory import MAX_RANK, ScalarParam
-from cube_magic.ir.nodes import Constant, Kernel, Op, Region, Value
+from cube_magic.ir.nodes import Constant, KernelIR, Op, Region, Value
 from cube_magic.ir.ops import OpDef
 from cube_magic.ir.types import (
     BOOL,
@@ -30,7 +30,7 @@ from cube_magic.ir.types import (
 )
 
 
-def verify(kernel: Kernel) -> None:
+def verify(kernel: KernelIR) -> None:
     """Raises InternalError at the first op that breaks a rule."""
     for op in kernel.preamble:
         _Verifier(kernel).region(Region((), [op, Op(ops.RETURN, (), (), op.span)]), None)
@@ -75,7 +75,7 @@ def _is_a(attribute: object, type: Any) -> bool:
 
 
 class _Verifier:
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: KernelIR) -> None:
         self.kernel = kernel
         self.visible: set[Value] = set()
         self.seen: set[Value | Op] = set()

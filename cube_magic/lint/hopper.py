@@ -11,7 +11,7 @@ from cube_magic.analysis.uniformity import Uniformity
 from cube_magic.diagnostics import CompileError
 from cube_magic.ir import ops
 from cube_magic.ir.hopper import registers_of
-from cube_magic.ir.nodes import Kernel, Op, Value
+from cube_magic.ir.nodes import KernelIR, Op, Value
 from cube_magic.wording import place
 
 _ONLY_ONCE = {
@@ -20,7 +20,7 @@ _ONLY_ONCE = {
 }
 
 
-def refuse_hopper_misuse(kernel: Kernel, uniformity: Uniformity) -> None:
+def refuse_hopper_misuse(kernel: KernelIR, uniformity: Uniformity) -> None:
     if not any(op.kind.hopper for op in kernel.walk()):
         return
     flow = unit_flow(kernel)
@@ -39,7 +39,7 @@ def _is_partial(op: Op, uniformity: Uniformity) -> bool:
     return op.kind is ops.BARRIER_INIT and not uniformity.is_proved(op)
 
 
-def _refuse_early_uses(kernel: Kernel, flow: Flow) -> None:
+def _refuse_early_uses(kernel: KernelIR, flow: Flow) -> None:
     products = [op for op in flow.walk() if op.kind is ops.WGMMA]
     bits = {op: 1 << number for number, op in enumerate(products)}
     sources = _sources(kernel, bits)
@@ -72,7 +72,7 @@ def _used_at_once(op: Op) -> list[Value]:
     return [] if op.regions or op.kind.is_terminator else op.operands
 
 
-def _sources(kernel: Kernel, bits: dict[Op, int]) -> dict[Value, int]:
+def _sources(kernel: KernelIR, bits: dict[Op, int]) -> dict[Value, int]:
     """For each value that may be a result which no wait has given back, the products that it may come from."""
     receivers: dict[Value, list[Value]] = defaultdict(list)
     for op in kernel.walk():

@@ -14,14 +14,14 @@ from cube_magic.analysis.references import Handover, handovers
 from cube_magic.analysis.uniformity import Uniformity
 from cube_magic.diagnostics import CompileError
 from cube_magic.ir import ops
-from cube_magic.ir.nodes import Kernel, Op, Value
+from cube_magic.ir.nodes import KernelIR, Op, Value
 from cube_magic.ir.types import Space
 from cube_magic.wording import place
 
 _DECLARATIONS = frozenset({ops.SHARED, ops.LOCAL})
 
 
-def refuse_stale_references(kernel: Kernel) -> None:
+def refuse_stale_references(kernel: KernelIR) -> None:
     accesses = [op for op in kernel.walk() if op.kind.touched and any(map(_is_choice, _references(op)))]
     if not accesses:
         return

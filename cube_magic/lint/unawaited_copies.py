@@ -6,7 +6,7 @@ from cube_magic.analysis.flow import unit_flow
 from cube_magic.analysis.references import Referent, referents
 from cube_magic.diagnostics import CompileError
 from cube_magic.ir import ops
-from cube_magic.ir.nodes import Kernel, Op
+from cube_magic.ir.nodes import KernelIR, Op
 from cube_magic.ir.types import Space
 from cube_magic.wording import place
 
@@ -16,7 +16,7 @@ _HINTS = {
 }
 
 
-def refuse_unawaited_copies(kernel: Kernel) -> None:
+def refuse_unawaited_copies(kernel: KernelIR) -> None:
     kinds = {op.kind for op in kernel.walk()}
     needs = {ops.COPY_ASYNC: {ops.COPY_COMMIT, ops.COPY_WAIT}, ops.TILE_LOAD: {ops.BARRIER_WAIT}}
     unawaited = {kind for kind, waits in needs.items() if kind in kinds and not waits <= kinds}

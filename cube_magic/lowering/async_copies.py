@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from cube_magic.ir import ops
 from cube_magic.ir.builder import Builder
-from cube_magic.ir.nodes import TRUE, Kernel, Op, Region
+from cube_magic.ir.nodes import TRUE, KernelIR, Op, Region
 from cube_magic.ir.rewrite import expand
 from cube_magic.ir.types import U32
 
 ASYNCHRONOUS = frozenset({ops.COPY_ASYNC, ops.COPY_COMMIT, ops.COPY_WAIT})
 
 
-def copy_at_once(kernel: Kernel) -> None:
+def copy_at_once(kernel: KernelIR) -> None:
     """A copy may happen at any time before its wait, so also right away. That leaves no waits."""
     expand(kernel, _replacement)
 

@@ -10,19 +10,19 @@ from collections.abc import Sequence
 
 from cube_magic.ir import ops
 from cube_magic.ir.builder import Builder
-from cube_magic.ir.nodes import TRUE, Constant, Kernel, Op, Region, Value, clone_region
+from cube_magic.ir.nodes import TRUE, Constant, KernelIR, Op, Region, Value, clone_region
 from cube_magic.ir.rewrite import adopt_results, constant_passes, expand
 
 _MOST_OPS = 192
 _AT_ONCE = 4
 
 
-def unroll_small_loops(kernel: Kernel) -> None:
+def unroll_small_loops(kernel: KernelIR) -> None:
     chosen = {op for op in kernel.walk() if op.kind is ops.FOR and _is_plain(op)}
     expand(kernel, lambda op: _unrolled(op) if op in chosen else None)
 
 
-def load_ahead_of_choices(kernel: Kernel) -> None:
+def load_ahead_of_choices(kernel: KernelIR) -> None:
     """`a[i] if i < n else 0` loads whatever the condition, so that several such loads can be under way at once."""
 
     def rewritten(op: Op) -> list[Op] | None:

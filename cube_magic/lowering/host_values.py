@@ -10,14 +10,14 @@ from collections.abc import Mapping
 
 from cube_magic.ir import ops
 from cube_magic.ir.memory import ScalarParam
-from cube_magic.ir.nodes import Constant, Kernel, Op, Region, Value, clone_region, fold
+from cube_magic.ir.nodes import Constant, KernelIR, Op, Region, Value, clone_region, fold
 from cube_magic.ir.rewrite import adopt_results, expand
 from cube_magic.ir.types import F64
 
 Number = bool | int | float
 
 
-def leave_to_host(kernel: Kernel) -> None:
+def leave_to_host(kernel: KernelIR) -> None:
     """Goes backwards, to know of each value whether the kernel or the host still needs it."""
     known = _known_to_host(kernel)
     steps: list[Op] = []
@@ -46,7 +46,7 @@ def leave_to_host(kernel: Kernel) -> None:
         kernel.preamble += (Op(ops.HOST, (), [x.type for x in passed], kernel.span, regions=[code]),)
 
 
-def host_values(kernel: Kernel, scalars: Mapping[str, Number]) -> dict[str, Number]:
+def host_values(kernel: KernelIR, scalars: Mapping[str, Number]) -> dict[str, Number]:
     """The parameters that were added, from those of a launch."""
     host = next((op for op in kernel.preamble if op.kind is ops.HOST), None)
     if host is None:
@@ -63,7 +63,7 @@ def host_values(kernel: Kernel, scalars: Mapping[str, Number]) -> dict[str, Numb
     }
 
 
-def _known_to_host(kernel: Kernel) -> set[Op]:
+def _known_to_host(kernel: KernelIR) -> set[Op]:
     """The ops whose results follow from scalar arguments and constants."""
     known: set[Op] = set()
     for op in kernel.walk():

@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from cube_magic.analysis.uniformity import Uniformity
 from cube_magic.ir import ops
 from cube_magic.ir.builder import Builder, flat_position
-from cube_magic.ir.nodes import TRUE, Constant, Kernel, Op, Region, Value
+from cube_magic.ir.nodes import TRUE, Constant, KernelIR, Op, Region, Value
 from cube_magic.ir.types import U32, integer_type
 from cube_magic.lowering.jumps import add_result, contain, jumps_in, merge_continues
 from cube_magic.lowering.splits import Splits
@@ -20,7 +20,7 @@ from cube_magic.lowering.splits import Splits
 FULL_MASK = Constant(U32, 0xFFFF_FFFF)
 
 
-def mask_planes(kernel: Kernel) -> None:
+def mask_planes(kernel: KernelIR) -> None:
     if not any(op.kind.among is ops.Among.PLANE for op in kernel.walk()):
         return
     start = Builder(Region(), kernel.span)
@@ -139,7 +139,7 @@ def _makes_pass(out: Builder, loop: Op, is_first: bool) -> Value:
     return out.value(ops.SELECT, out.value(ops.GT, step, zero), counting(up=True), down)
 
 
-def _existing_lanes(out: Builder, kernel: Kernel) -> Value:
+def _existing_lanes(out: Builder, kernel: KernelIR) -> Value:
     whole_planes, spare = divmod(kernel.units, kernel.plane_dim)
     last_plane = Constant(U32, (1 << spare) - 1)
     if not spare or not whole_planes:

@@ -11,14 +11,14 @@ from collections.abc import Iterable, Sequence
 
 from cube_magic.analysis.references import referents
 from cube_magic.ir import ops
-from cube_magic.ir.nodes import Kernel, Op, Region, Value
+from cube_magic.ir.nodes import KernelIR, Op, Region, Value
 from cube_magic.ir.rewrite import regions_of
 from cube_magic.lowering.jumps import jumps_out_of
 
 _OF_PLANES = (ops.Among.PLANE, ops.Among.WHOLE_PLANE)
 
 
-def add_sections(kernel: Kernel) -> None:
+def add_sections(kernel: KernelIR) -> None:
     if not (spins := list(filter(may_spin, kernel.walk()))):
         return
     sections = _Sections(kernel, spins)
@@ -41,7 +41,7 @@ def may_spin(op: Op) -> bool:
     return any(used.issuperset(inner.results) for inner in listening)
 
 
-def with_holders(kernel: Kernel, some: Iterable[Op]) -> set[Op]:
+def with_holders(kernel: KernelIR, some: Iterable[Op]) -> set[Op]:
     """Those ops, and the ops that hold one."""
     found = set(some)
     for op in reversed(list(kernel.walk())):
@@ -53,7 +53,7 @@ def with_holders(kernel: Kernel, some: Iterable[Op]) -> set[Op]:
 class _Sections:
     """Each set has some ops, and those that hold one."""
 
-    def __init__(self, kernel: Kernel, spins: Sequence[Op]) -> None:
+    def __init__(self, kernel: KernelIR, spins: Sequence[Op]) -> None:
         self._spinning = with_holders(kernel, spins)
         self._gathering = with_holders(kernel, (op for op in kernel.walk() if op.kind.among in _OF_PLANES))
         self._signalling = with_holders(kernel, [*spins, *_signals(kernel, spins)])
@@ -87,7 +87,7 @@ class _Sections:
         return [section, *run[end:]]
 
 
-def _signals(kernel: Kernel, spins: Sequence[Op]) -> list[Op]:
+def _signals(kernel: KernelIR, spins: Sequence[Op]) -> list[Op]:
     """What may end a spin: an atomic that writes, or a store to a buffer that a spin looks at."""
     buffers = referents(kernel)
     looks = (access for spin in spins for op in spin.regions[0].walk() for access in op.accesses)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from cube_magic.ir.nodes import Kernel
+from cube_magic.ir.nodes import KernelIR
 from cube_magic.optimizer.addends import merge_addends
 from cube_magic.optimizer.common_values import reuse_common_values
 from cube_magic.optimizer.dead_code import remove_dead_code
@@ -18,7 +18,7 @@ from cube_magic.optimizer.wide_accesses import split_wide_accesses
 
 __all__ = ["PASSES", "promote_slots", "register_warnings"]
 
-PASSES: tuple[Callable[[Kernel], None], ...] = (
+PASSES: tuple[Callable[[KernelIR], None], ...] = (
     simplify,
     unroll_loops,
     split_local_arrays,

@@ -6,10 +6,10 @@ It comes after the ranges have been used, since a guard on `x + a` may say nothi
 from __future__ import annotations
 
 from cube_magic.ir import ops
-from cube_magic.ir.nodes import Constant, Kernel, Op
+from cube_magic.ir.nodes import Constant, KernelIR, Op
 
 
-def merge_addends(kernel: Kernel) -> None:
+def merge_addends(kernel: KernelIR) -> None:
     for op in kernel.walk():
         outer = _addend(op)
         source = op.operands[0].op if outer is not None else None

@@ -9,7 +9,7 @@ from collections.abc import Hashable
 
 from cube_magic.analysis.references import referents, storage_of
 from cube_magic.ir import ops
-from cube_magic.ir.nodes import Kernel, Op, Value
+from cube_magic.ir.nodes import KernelIR, Op, Value
 from cube_magic.ir.ops import Effect
 from cube_magic.ir.types import Space
 
@@ -24,7 +24,7 @@ def is_plain_load(op: Op) -> bool:
 
 
 class Aliasing:
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: KernelIR) -> None:
         self._places = {value: tuple(map(storage_of, found)) for value, found in referents(kernel).items()}
 
     def places(self, reference: Value) -> tuple[Location, ...]:

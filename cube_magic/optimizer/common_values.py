@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from cube_magic.ir import ops
-from cube_magic.ir.nodes import Kernel, Op, Region
+from cube_magic.ir.nodes import KernelIR, Op, Region
 from cube_magic.ir.rewrite import Replacements
 from cube_magic.optimizer.aliasing import Aliasing, Location, is_plain_load
 
 
-def reuse_common_values(kernel: Kernel) -> None:
+def reuse_common_values(kernel: KernelIR) -> None:
     _Numbering(kernel).region(kernel.body)
 
 
@@ -27,7 +27,7 @@ def _key(op: Op) -> Hashable:
 
 
 class _Numbering:
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: KernelIR) -> None:
         self.aliasing = Aliasing(kernel)
         self.replacements = Replacements()
         self.available: dict[Hashable, Op] = {}

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from itertools import compress
 
 from cube_magic.ir import ops
-from cube_magic.ir.nodes import Kernel, Op, Region, Value
+from cube_magic.ir.nodes import KernelIR, Op, Region, Value
 from cube_magic.ir.rewrite import arrivals
 
 
@@ -18,14 +18,14 @@ def _is_needed_anyway(op: Op) -> bool:
     return op.kind in (ops.LOOP, ops.RETURN) or (op.kind.is_observable and op.kind is not ops.LOCAL)
 
 
-def remove_dead_code(kernel: Kernel) -> None:
+def remove_dead_code(kernel: KernelIR) -> None:
     marker = _Marker(kernel)
     marker.mark()
     marker.sweep(kernel.body)
 
 
 class _Marker:
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: KernelIR) -> None:
         self.arrivals = arrivals(kernel.body)
         self.parents: dict[Op, Op] = {}
         self.joins: dict[Value, tuple[Op, int]] = {}

@@ -9,14 +9,14 @@ from functools import cached_property
 
 from cube_magic.ir import ops
 from cube_magic.ir.builder import Builder
-from cube_magic.ir.nodes import TRUE, Constant, Kernel, Op, Region, Value
+from cube_magic.ir.nodes import TRUE, Constant, KernelIR, Op, Region, Value
 from cube_magic.ir.rewrite import constant_passes, is_total, regions_of
 from cube_magic.optimizer.aliasing import Aliasing, Location, is_plain_load
 
 _LEAVING = frozenset({ops.BREAK, ops.CONTINUE, ops.RETURN, ops.POLL})
 
 
-def hoist_invariants(kernel: Kernel) -> None:
+def hoist_invariants(kernel: KernelIR) -> None:
     """Inner loops go first, so an op can rise through several."""
     aliasing = Aliasing(kernel)
     for region in reversed(list(regions_of(kernel))):

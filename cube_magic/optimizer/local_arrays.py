@@ -5,7 +5,7 @@ from __future__ import annotations
 from cube_magic.ir import ops
 from cube_magic.ir.builder import Builder
 from cube_magic.ir.memory import Buffer
-from cube_magic.ir.nodes import TRUE, Constant, Kernel, Op, Region, Value
+from cube_magic.ir.nodes import TRUE, Constant, KernelIR, Op, Region, Value
 from cube_magic.ir.rewrite import adopt_results, expand, lanes_moved
 from cube_magic.ir.types import Scalar, SlotType
 from cube_magic.optimizer.dead_code import remove_dead_code
@@ -14,7 +14,7 @@ from cube_magic.optimizer.simplification import simplify
 from cube_magic.optimizer.slots import promote_slots
 
 
-def split_local_arrays(kernel: Kernel) -> None:
+def split_local_arrays(kernel: KernelIR) -> None:
     """Goes round again, since what one array held may have been the index into another."""
     while arrays := {op: uses for op, uses in local_array_uses(kernel).items() if can_split(op, uses)}:
         expansions: dict[Op, list[Op]] = {}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from cube_magic.diagnostics import Diagnostic
 from cube_magic.ir import ops
 from cube_magic.ir.memory import Buffer
-from cube_magic.ir.nodes import Constant, Kernel, Op
+from cube_magic.ir.nodes import Constant, KernelIR, Op
 from cube_magic.ir.rewrite import arrivals, lanes_moved
 from cube_magic.ir.types import BOOL, Space
 from cube_magic.optimizer.known_indices import MOST_PASSES, loops_behind
@@ -13,7 +13,7 @@ from cube_magic.optimizer.known_indices import MOST_PASSES, loops_behind
 _TOO_MUCH_TO_UNROLL = "the loops that index it here have too many iterations to unroll"
 
 
-def local_array_uses(kernel: Kernel) -> dict[Op, list[Op]]:
+def local_array_uses(kernel: KernelIR) -> dict[Op, list[Op]]:
     """Each declaration of a local array, with the ops that take its reference."""
     uses: dict[Op, list[Op]] = {}
     for op in kernel.walk():
@@ -46,7 +46,7 @@ def _obstacle(buffer: Buffer, use: Op) -> str | None:
     return None
 
 
-def register_warnings(kernel: Kernel) -> list[Diagnostic]:
+def register_warnings(kernel: KernelIR) -> list[Diagnostic]:
     """One for each local array that has stayed in memory, at the use that is most to blame."""
     arrays = local_array_uses(kernel)
     jumps = arrivals(kernel.body) if arrays else {}

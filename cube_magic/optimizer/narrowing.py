@@ -11,14 +11,14 @@ from collections.abc import Callable
 from cube_magic.analysis.ranges import Interval, Ranges
 from cube_magic.ir import ops
 from cube_magic.ir.builder import Builder
-from cube_magic.ir.nodes import Constant, Kernel, Op, Region, Value
+from cube_magic.ir.nodes import Constant, KernelIR, Op, Region, Value
 from cube_magic.ir.ops import OpDef
 from cube_magic.ir.rewrite import Replacements, adopt_results, expand
 
 _MARKED = frozenset({ops.ADD, ops.SUB, ops.MUL, ops.NEG, ops.SHL, ops.FOR})
 
 
-def narrow_by_ranges(kernel: Kernel) -> None:
+def narrow_by_ranges(kernel: KernelIR) -> None:
     ranges = Ranges(kernel)
     replacements = Replacements()
     loops: list[Op] = []

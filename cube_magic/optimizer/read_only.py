@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from cube_magic.ir import ops
-from cube_magic.ir.nodes import Kernel
+from cube_magic.ir.nodes import KernelIR
 from cube_magic.ir.types import Space
 from cube_magic.optimizer.aliasing import Aliasing
 
 
-def mark_read_only(kernel: Kernel) -> None:
+def mark_read_only(kernel: KernelIR) -> None:
     """An array that is read atomically is taken to be written, since that is what the atomic is for."""
     aliasing = Aliasing(kernel)
     targets = (x for op in kernel.walk() for x in ([*op.read, *op.written] if op.kind.atomic else op.written))

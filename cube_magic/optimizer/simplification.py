@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from cube_magic.ir import ops
-from cube_magic.ir.nodes import Constant, Kernel, Op, Region, Value
+from cube_magic.ir.nodes import Constant, KernelIR, Op, Region, Value
 from cube_magic.ir.rewrite import (
     Replacements,
     arrivals,
@@ -30,14 +30,14 @@ _CHEAP = frozenset(
 )
 
 
-def simplify(kernel: Kernel) -> None:
+def simplify(kernel: KernelIR) -> None:
     _Simplifier(kernel).region(kernel.body)
 
 
 class _Simplifier:
     """Each method appends to `out`. One that returns a terminator has found that no unit gets any further."""
 
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: KernelIR) -> None:
         self.replacements = Replacements()
         self.written_jumps = arrivals(kernel.body)
         self.jumps: defaultdict[Op, list[Op]] = defaultdict(list)

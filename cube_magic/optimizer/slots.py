@@ -11,7 +11,7 @@ from collections import defaultdict
 
 from cube_magic.diagnostics import InternalError
 from cube_magic.ir import ops
-from cube_magic.ir.nodes import Constant, Kernel, Op, Region, Value
+from cube_magic.ir.nodes import Constant, KernelIR, Op, Region, Value
 from cube_magic.ir.rewrite import Replacements, adopt_results, arrivals, falls_through, unreachable_end
 from cube_magic.ir.types import Scalar, SlotType
 
@@ -19,12 +19,12 @@ _State = dict[Value, Value]
 """What each slot holds."""
 
 
-def promote_slots(kernel: Kernel) -> None:
+def promote_slots(kernel: KernelIR) -> None:
     _Promoter(kernel).region(kernel.body, None)
 
 
 class _Promoter:
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: KernelIR) -> None:
         self.stored: dict[Op, dict[Value, None]] = {}
         self.find_stores(kernel.body)
         self.held: _State = {}

@@ -7,7 +7,7 @@ unroll for speed.
 from __future__ import annotations
 
 from cube_magic.ir import ops
-from cube_magic.ir.nodes import Constant, Kernel, Op, Region, Value, clone_region
+from cube_magic.ir.nodes import Constant, KernelIR, Op, Region, Value, clone_region
 from cube_magic.ir.rewrite import adopt_results, arrivals, constant_passes
 from cube_magic.optimizer.known_indices import loops_behind
 from cube_magic.optimizer.local_uses import local_array_uses
@@ -16,14 +16,14 @@ from cube_magic.optimizer.simplification import simplify
 _MOST_ADDED_OPS = 30_000
 
 
-def unroll_loops(kernel: Kernel) -> None:
+def unroll_loops(kernel: KernelIR) -> None:
     """Goes round again for loops whose bounds were the counters of others."""
     unroller = _Unroller()
     while (wanted := _wanted_loops(kernel)) and unroller.unroll(kernel, wanted):
         simplify(kernel)
 
 
-def _wanted_loops(kernel: Kernel) -> set[Op]:
+def _wanted_loops(kernel: KernelIR) -> set[Op]:
     arrays = local_array_uses(kernel)
     jumps = arrivals(kernel.body) if arrays else {}
     wanted: set[Op] = set()
@@ -37,7 +37,7 @@ class _Unroller:
     def __init__(self) -> None:
         self.budget = _MOST_ADDED_OPS
 
-    def unroll(self, kernel: Kernel, wanted: set[Op]) -> bool:
+    def unroll(self, kernel: KernelIR, wanted: set[Op]) -> bool:
         """Inner loops go first. Tells whether any was unrolled."""
         changed = False
         for loop in reversed([op for op in kernel.walk() if op in wanted]):

@@ -6,19 +6,19 @@ import math
 
 from cube_magic.ir import ops
 from cube_magic.ir.builder import Builder
-from cube_magic.ir.nodes import Constant, Kernel, Op, Region
+from cube_magic.ir.nodes import Constant, KernelIR, Op, Region
 from cube_magic.ir.rewrite import adopt_results, expand, lanes_moved
 from cube_magic.ir.types import WIDEST_ACCESS, Space
 
 
-def split_wide_accesses(kernel: Kernel) -> None:
+def split_wide_accesses(kernel: KernelIR) -> None:
     expand(
         kernel,
         lambda op: _pieces(op, kernel) if op.kind in (ops.LOAD, ops.LOAD_READ_ONLY, ops.STORE) else None,
     )
 
 
-def _pieces(op: Op, kernel: Kernel) -> list[Op] | None:
+def _pieces(op: Op, kernel: KernelIR) -> list[Op] | None:
     reference, offset, guard, *values = op.operands
     lanes = lanes_moved(op)
     per_piece = WIDEST_ACCESS // lanes[0].scalar.size

@@ -12,7 +12,7 @@ from typing import Any
 
 from cube_magic import forking
 from cube_magic.float_mode import in_default_mode
-from cube_magic.ir.nodes import Kernel
+from cube_magic.ir.nodes import KernelIR
 from cube_magic.simulator.batch import Grid, Position, chosen_cubes
 from cube_magic.simulator.checks.arena_guard import ArenaGuard, BuffersCollide
 from cube_magic.simulator.checks.checker import Checker, CutShort
@@ -27,7 +27,7 @@ __all__ = ["BuffersCollide", "Finding", "Report", "check", "simulate"]
 @forking.deferred
 @in_default_mode
 def simulate(
-    kernel: Kernel,
+    kernel: KernelIR,
     cube_count: Position,
     arguments: Mapping[str, Any],
     *,
@@ -47,7 +47,7 @@ def simulate(
 @forking.deferred
 @in_default_mode
 def check(
-    kernel: Kernel,
+    kernel: KernelIR,
     cube_count: Position,
     arguments: Mapping[str, Any],
     cubes: Iterable[int | Sequence[int]] | None = None,

@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cube_magic.ir import ops
-from cube_magic.ir.nodes import Kernel
+from cube_magic.ir.nodes import KernelIR
 from cube_magic.ir.records import position_text
 
 Lanes = NDArray[Any]
@@ -61,7 +61,7 @@ def _flatten(cube: Any, cube_count: Position) -> int:
 class Grid:
     """The cubes of a launch that are to run, by their flat positions."""
 
-    kernel: Kernel
+    kernel: KernelIR
     cube_count: Position
     cubes: Sequence[int]
 

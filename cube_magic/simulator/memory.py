@@ -18,7 +18,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from cube_magic.ir import ops
 from cube_magic.ir.memory import ArrayParam, Buffer, Table
-from cube_magic.ir.nodes import Kernel, Op
+from cube_magic.ir.nodes import KernelIR, Op
 from cube_magic.ir.rewrite import lanes_moved
 from cube_magic.ir.types import U32, WIDEST_ACCESS, Scalar, Space, VectorType
 from cube_magic.simulator.batch import NOBODY, Batch, Lanes, Mask
@@ -131,7 +131,7 @@ def _poisoned(rows: int, size: int) -> Lanes:
 class Memory:
     """The blocks of one batch, made as the kernel names them."""
 
-    def __init__(self, kernel: Kernel, batch: Batch, arguments: Mapping[str, Any]) -> None:
+    def __init__(self, kernel: KernelIR, batch: Batch, arguments: Mapping[str, Any]) -> None:
         self._kernel = kernel
         self._batch = batch
         self._arguments = arguments

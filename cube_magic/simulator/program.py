@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 
 from cube_magic.ir import ops
-from cube_magic.ir.nodes import Kernel, Op, Region, Value
+from cube_magic.ir.nodes import KernelIR, Op, Region, Value
 from cube_magic.ir.ops import Effect, OpDef
 
 
@@ -44,7 +44,7 @@ class Step:
 
 
 class Program:
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: KernelIR) -> None:
         self.steps: list[Step] = []
         self.constructs: dict[Op, Construct] = {}
         self.yields_to: dict[Op, Op] = {}

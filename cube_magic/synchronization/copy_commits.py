@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from cube_magic.analysis.flow import unit_flow
 from cube_magic.ir import ops
-from cube_magic.ir.nodes import Kernel, Op
+from cube_magic.ir.nodes import KernelIR, Op
 from cube_magic.ir.rewrite import expand
 
 GROUPED = frozenset({ops.COPY_ASYNC, ops.TILE_STORE})
 
 
-def commit_before_waits(kernel: Kernel) -> None:
+def commit_before_waits(kernel: KernelIR) -> None:
     """A wait for everything leaves no group pending, so one more group changes the count of no later wait."""
     copies = {op: 1 for op in kernel.walk() if op.kind in GROUPED}
     if not copies:

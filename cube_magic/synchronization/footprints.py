@@ -10,7 +10,7 @@ import numpy as np
 from cube_magic.analysis.positions import Numbers, Positions
 from cube_magic.ir import ops
 from cube_magic.ir.memory import Buffer
-from cube_magic.ir.nodes import Access, Constant, Kernel, Op, Value
+from cube_magic.ir.nodes import Access, Constant, KernelIR, Op, Value
 from cube_magic.ir.types import BOOL
 
 _MOST_CHOICES = 1024
@@ -20,7 +20,7 @@ _LARGEST_MODULUS = 1 << 30
 
 
 class Footprints:
-    def __init__(self, kernel: Kernel, positions: Positions) -> None:
+    def __init__(self, kernel: KernelIR, positions: Positions) -> None:
         self._units = kernel.units
         self._positions = positions
 

@@ -16,7 +16,7 @@ from cube_magic.analysis.waits import Waits
 from cube_magic.diagnostics import CompileError
 from cube_magic.ir import ops
 from cube_magic.ir.memory import Buffer
-from cube_magic.ir.nodes import Kernel, Op
+from cube_magic.ir.nodes import KernelIR, Op
 from cube_magic.ir.ops import OpDef
 from cube_magic.ir.rewrite import expand, holders, stretches
 from cube_magic.lint.divergence_causes import why_divergent
@@ -25,7 +25,7 @@ from cube_magic.synchronization.footprints import Footprints
 from cube_magic.wording import place
 
 
-def separate_lifetimes(kernel: Kernel) -> None:
+def separate_lifetimes(kernel: KernelIR) -> None:
     if not _has_second_lifetimes(kernel):
         return
     timeline = Timeline(kernel)
@@ -44,7 +44,7 @@ def separate_lifetimes(kernel: Kernel) -> None:
     expand(kernel, with_barrier)
 
 
-def _has_second_lifetimes(kernel: Kernel) -> bool:
+def _has_second_lifetimes(kernel: KernelIR) -> bool:
     once = set(kernel.body.ops)
     return any(op.kind is ops.FREE or (op.kind is ops.SHARED and op not in once) for op in kernel.walk())
 

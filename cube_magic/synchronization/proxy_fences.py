@@ -13,7 +13,7 @@ from cube_magic.analysis.flow import EVERYTHING, unit_flow
 from cube_magic.analysis.references import Referent, Referents, referents
 from cube_magic.ir import ops
 from cube_magic.ir.memory import ArrayParam, Buffer
-from cube_magic.ir.nodes import Kernel, Op
+from cube_magic.ir.nodes import KernelIR, Op
 from cube_magic.ir.types import Space
 
 _TELLING = frozenset(
@@ -27,7 +27,7 @@ class _Touch(NamedTuple):
     writes: bool
 
 
-def fence_sites(kernel: Kernel) -> dict[Op, Space]:
+def fence_sites(kernel: KernelIR) -> dict[Op, Space]:
     """The ops of an allocated kernel that get a fence before them, with the widest memory that it must order."""
     if not any(_is_bulk(op) for op in kernel.walk()):
         return {}

@@ -13,7 +13,7 @@ import numpy as np
 
 from cube_magic import CompileError, pipeline
 from cube_magic.ir.memory import ArrayParam, ScalarParam
-from cube_magic.ir.nodes import Kernel
+from cube_magic.ir.nodes import KernelIR
 from cube_magic.ir.types import I32, SCALAR_OF_DTYPE, Space
 from cube_magic.language.function import CubeFunction
 from cube_magic.simulator.batch import Grid
@@ -110,7 +110,7 @@ class Trial:
 
     seed: int
     source: str
-    kernel: Kernel
+    kernel: KernelIR
 
     @classmethod
     def of(cls, seed, write=random_kernel):

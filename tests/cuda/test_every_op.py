@@ -11,7 +11,7 @@ from cube_magic.ir import ops
 from cube_magic.ir.attributes import Check, Fault
 from cube_magic.ir.builder import Builder
 from cube_magic.ir.memory import ArrayParam, Buffer, ScalarParam, Table
-from cube_magic.ir.nodes import TRUE, Constant, Kernel, Op, Region
+from cube_magic.ir.nodes import TRUE, Constant, KernelIR, Op, Region
 from cube_magic.ir.types import BOOL, F32, F64, HALVES, I32, INTEGERS, NUMBERS, SCALARS, U8, U64, Space
 from cube_magic.ir.verifier import verify
 from cube_magic.pipeline import lower, verifier
@@ -42,7 +42,7 @@ class Sketch(Builder):
 
     def source(self, target):
         self.emit(ops.RETURN)
-        kernel = Kernel("everything", SPAN, (*self.arrays, *self.scalars), (48, 1, 1), I32, self.region)
+        kernel = KernelIR("everything", SPAN, (*self.arrays, *self.scalars), (48, 1, 1), I32, self.region)
         kernel.offsets, kernel.arena_size = {self.buffer: 0}, 64
         verify(kernel)
         return generate(lower(kernel, CUDA, verifier), target)

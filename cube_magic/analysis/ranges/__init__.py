@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from cube_magic.analysis.ranges.induction import Guess
 from cube_magic.analysis.ranges.intervals import Interval
 from cube_magic.analysis.ranges.survey import Survey
-from cube_magic.ir.nodes import Kernel, Op
+from cube_magic.ir.nodes import KernelIR, Op
 
 __all__ = ["Interval", "Ranges"]
 
@@ -21,7 +21,7 @@ _MOST_GUESSING_ROUNDS = 4
 
 
 class Ranges:
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: KernelIR) -> None:
         self._survey = _settled_survey(kernel)
 
     def operands(self, op: Op) -> Sequence[Interval | None]:
@@ -46,7 +46,7 @@ class Ranges:
         return op in self._survey.in_bounds_unless_empty
 
 
-def _settled_survey(kernel: Kernel) -> Survey:
+def _settled_survey(kernel: KernelIR) -> Survey:
     """Drops the guesses about loops that fail, until those that are left prove each other."""
     doubted: set[Guess] = set()
     for _ in range(_MOST_GUESSING_ROUNDS):

@@ -9,7 +9,7 @@ from cube_magic.analysis.ranges.knowledge import Knowledge
 from cube_magic.analysis.ranges.prover import is_in_bounds
 from cube_magic.ir import ops
 from cube_magic.ir.memory import INDEX_LIMIT, ArrayParam
-from cube_magic.ir.nodes import Kernel, Op, Value
+from cube_magic.ir.nodes import KernelIR, Op, Value
 from cube_magic.ir.types import I32, WIDEST_ACCESS
 
 INPUTS = (ops.UNIT_POS, ops.CUBE_POS, ops.CUBE_COUNT, ops.SCALAR, ops.EXTENT, ops.STRIDE, ops.MISALIGNMENT)
@@ -22,7 +22,7 @@ _Polynomial = dict[int, int]
 
 
 class Launch:
-    def __init__(self, kernel: Kernel, known: Knowledge) -> None:
+    def __init__(self, kernel: KernelIR, known: Knowledge) -> None:
         self.kernel = kernel
         self.known = known
         is_narrow = kernel.index_type is I32

@@ -14,7 +14,7 @@ from cube_magic.analysis.ranges.launch import INPUTS, Launch
 from cube_magic.analysis.ranges.prover import is_at_least, is_in_bounds
 from cube_magic.ir import ops
 from cube_magic.ir.memory import Table
-from cube_magic.ir.nodes import Constant, Kernel, Op, Region, Value
+from cube_magic.ir.nodes import Constant, KernelIR, Op, Region, Value
 from cube_magic.ir.rewrite import arrivals
 from cube_magic.ir.types import BOOL
 
@@ -24,7 +24,7 @@ Operands = list[Interval | None]
 class Survey:
     """Its findings hold only if `refuted` is empty. `doubted` has guesses not to make; None means all."""
 
-    def __init__(self, kernel: Kernel, doubted: set[Guess] | None) -> None:
+    def __init__(self, kernel: KernelIR, doubted: set[Guess] | None) -> None:
         self.operands: dict[Op, Operands] = {}
         self.unwrapped: set[Op] = set()
         self.in_bounds_unless_empty: set[Op] = set()

@@ -24,7 +24,7 @@ from cube_magic.backends.cpu.shape_analysis import ShapeAnalysis
 from cube_magic.backends.cpu.vector_shapes import LANES
 from cube_magic.diagnostics import CompileError
 from cube_magic.ir import ops
-from cube_magic.ir.nodes import Kernel, Op
+from cube_magic.ir.nodes import KernelIR, Op
 from cube_magic.lowering.async_copies import copy_at_once
 from cube_magic.lowering.sections import add_sections
 
@@ -57,7 +57,7 @@ RULES: dict[ops.OpDef, Rule] = {
 HANDLED = frozenset({*RULES, *NESTED, *ops.kinds(lambda kind: kind.is_terminator)})
 
 
-def generate(kernel: Kernel, *, converts_f16: bool = False) -> CpuSource:
+def generate(kernel: KernelIR, *, converts_f16: bool = False) -> CpuSource:
     assert kernel.plane_dim == LANES, kernel.plane_dim
     for op in kernel.walk():
         if op.kind not in HANDLED:

@@ -9,7 +9,7 @@ import numpy as np
 from cube_magic.backends.cpu.conversions import convert
 from cube_magic.backends.cpu.llvm import BIT, DOUBLE, FLOAT, INT32, INT64, Function, Reg, Ty, zero
 from cube_magic.ir import ops
-from cube_magic.ir.nodes import Kernel
+from cube_magic.ir.nodes import KernelIR
 from cube_magic.ir.ops import OpDef
 from cube_magic.ir.types import BF16, F16, F32, Scalar
 from cube_magic.lowering.math import EXPANSIONS, define_math
@@ -184,6 +184,6 @@ RULES: dict[OpDef, Rule] = {
 _COMMONEST = frozenset({ops.EXP, ops.EXP2, ops.LOG, ops.LOG2, ops.TANH})
 
 
-def expand_vector_math(kernel: Kernel) -> None:
+def expand_vector_math(kernel: KernelIR) -> None:
     """A plane computes a series all at once, where the C library takes a call for each lane."""
     define_math(kernel, lambda kind, type: kind not in C_LIBRARY or (type is F32 and kind in _COMMONEST))

@@ -11,7 +11,7 @@ from cube_magic.backends.cpu.plane import Lanes, Plane
 from cube_magic.backends.cpu.schedule import Schedule
 from cube_magic.backends.cpu.shape_analysis import ShapeAnalysis
 from cube_magic.ir import records
-from cube_magic.ir.nodes import Constant, Kernel, Op, Value
+from cube_magic.ir.nodes import Constant, KernelIR, Op, Value
 from cube_magic.ir.ops import OpDef
 
 Rule = Callable[["Emitter", Op], Lanes | Sequence[Lanes] | None]
@@ -21,7 +21,7 @@ Rule = Callable[["Emitter", Op], Lanes | Sequence[Lanes] | None]
 class Emitter(Plane):
     def __init__(
         self,
-        kernel: Kernel,
+        kernel: KernelIR,
         analysis: ShapeAnalysis,
         schedule: Schedule,
         locals: Locals,

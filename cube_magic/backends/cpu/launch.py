@@ -11,7 +11,7 @@ from __future__ import annotations
 from enum import IntEnum
 
 from cube_magic.ir import ops
-from cube_magic.ir.nodes import Kernel, Op
+from cube_magic.ir.nodes import KernelIR, Op
 
 ENTRY = "run"
 
@@ -43,6 +43,6 @@ class Word(IntEnum):
     ARGUMENTS = 16
 
 
-def exits(kernel: Kernel) -> list[Op]:
+def exits(kernel: KernelIR) -> list[Op]:
     """The ops at which an interrupt may be noticed."""
     return [op for op in kernel.walk() if op.kind is ops.POLL or op.kind in ops.LOOPS]

@@ -9,7 +9,7 @@ from cube_magic.analysis.references import referents
 from cube_magic.backends.cpu.vector_shapes import LANES, LONGEST_STEP
 from cube_magic.ir import ops
 from cube_magic.ir.memory import Buffer
-from cube_magic.ir.nodes import Kernel, Op
+from cube_magic.ir.nodes import KernelIR, Op
 from cube_magic.ir.rewrite import lanes_moved
 from cube_magic.ir.types import WIDEST_ACCESS, Scalar, Space
 
@@ -36,7 +36,7 @@ class Locals:
         return self.unit_bytes * LANES
 
     @staticmethod
-    def of(kernel: Kernel) -> Locals:
+    def of(kernel: KernelIR) -> Locals:
         offsets: dict[Buffer, int] = {}
         end = 0
         for op in kernel.walk():
@@ -49,7 +49,7 @@ class Locals:
         return Locals(offsets, end, {buffer: min(sizes.get(buffer, [1])) for buffer in offsets}, interleaved)
 
 
-def _scalar_sizes(kernel: Kernel) -> dict[object, set[int]]:
+def _scalar_sizes(kernel: KernelIR) -> dict[object, set[int]]:
     candidates = referents(kernel)
     sizes = defaultdict(set)
     for op in kernel.walk():

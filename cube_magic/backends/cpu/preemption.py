@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from cube_magic.backends.cpu.shape_analysis import ShapeAnalysis
 from cube_magic.backends.cpu.vector_shapes import LANES
 from cube_magic.ir import ops
-from cube_magic.ir.nodes import Constant, Kernel, Op, Region
+from cube_magic.ir.nodes import Constant, KernelIR, Op, Region
 from cube_magic.ir.types import Space
 from cube_magic.lowering.sections import may_spin, with_holders
 
@@ -60,7 +60,7 @@ class Waits:
         return bool(self.spinning or self.striding)
 
     @staticmethod
-    def of(kernel: Kernel, analysis: ShapeAnalysis) -> Waits:
+    def of(kernel: KernelIR, analysis: ShapeAnalysis) -> Waits:
         every_op = list(kernel.walk())
         spinning = frozenset(filter(may_spin, every_op))
         barriers = any(op.kind is ops.BARRIER for op in every_op)

@@ -35,7 +35,7 @@ from cube_magic.backends.cpu.plane import machine_type
 from cube_magic.backends.cpu.preemption import Waits
 from cube_magic.backends.cpu.vector_shapes import LANES
 from cube_magic.ir.arguments import ArgumentLayout, Field
-from cube_magic.ir.nodes import Kernel
+from cube_magic.ir.nodes import KernelIR
 
 _ENDED = -1
 
@@ -53,7 +53,7 @@ def position_of(f: Function, cube: Reg, count: list[Reg]) -> list[Reg]:
 class Schedule:
     """Opens the entry function, and leaves it at the start of a plane's code. `close` ends it."""
 
-    def __init__(self, module: Module, kernel: Kernel, local_bytes: int, waits: Waits) -> None:
+    def __init__(self, module: Module, kernel: KernelIR, local_bytes: int, waits: Waits) -> None:
         """`local_bytes` is what one plane needs for local arrays."""
         f = self.f = Function(module, ENTRY, [POINTER] * 3, exported=True)
         self.launch, self.arena, self._frames = f.parameters

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from cube_magic.backends.cpu import vector_shapes
 from cube_magic.backends.cpu.vector_shapes import UNIFORM, VARYING, Shape
 from cube_magic.ir import ops
-from cube_magic.ir.nodes import Constant, Kernel, Op, Region, Value
+from cube_magic.ir.nodes import Constant, KernelIR, Op, Region, Value
 from cube_magic.ir.rows import Result
 from cube_magic.ir.types import I32, Space
 
@@ -52,7 +52,7 @@ def position_steps(cube_dim: Sequence[int], axis: int) -> list[tuple[ops.OpDef, 
 class ShapeAnalysis:
     """Starts from the hope that nothing diverges, and walks the kernel until no fact changes."""
 
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: KernelIR) -> None:
         self._cube_dim = kernel.cube_dim
         self._shapes: dict[Value, Shape] = {}
         self._open: list[Join] = []

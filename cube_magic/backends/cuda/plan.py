@@ -9,7 +9,7 @@ from cube_magic.backends.cuda.names import Names
 from cube_magic.ir import ops
 from cube_magic.ir.arguments import ArgumentLayout, Field, Role
 from cube_magic.ir.memory import ArrayParam, Buffer, Param, Table
-from cube_magic.ir.nodes import Kernel, Value
+from cube_magic.ir.nodes import KernelIR, Value
 from cube_magic.ir.records import sites
 from cube_magic.ir.types import BOOL, U8, U32, U64, Scalar
 from cube_magic.targets import Target
@@ -33,7 +33,7 @@ def stored(type: Scalar) -> Scalar:
 
 
 class Plan:
-    def __init__(self, kernel: Kernel, target: Target, reserved: frozenset[str]) -> None:
+    def __init__(self, kernel: KernelIR, target: Target, reserved: frozenset[str]) -> None:
         self.kinds = {op.kind for op in kernel.walk()}
         self.kernel = kernel
         self.target = target
@@ -82,7 +82,7 @@ class Plan:
         return array not in self.written or not any(kind.synchronizes for kind in self.kinds)
 
 
-def _storage_of(kernel: Kernel) -> list[Storage]:
+def _storage_of(kernel: KernelIR) -> list[Storage]:
     declarations = (ops.ARRAY, ops.SHARED, ops.LOCAL, ops.TABLE)
     return list(dict.fromkeys(op.attr for op in kernel.walk() if op.kind in declarations))
 

@@ -21,7 +21,7 @@ from cube_magic.ir import ops
 from cube_magic.ir.arguments import Field, Role
 from cube_magic.ir.hopper import require_hopper
 from cube_magic.ir.memory import ArrayParam, Buffer, Table
-from cube_magic.ir.nodes import Kernel, Op
+from cube_magic.ir.nodes import KernelIR, Op
 from cube_magic.ir.types import WIDEST_ACCESS
 from cube_magic.targets import Target, occupancy
 
@@ -55,7 +55,7 @@ def _quoted_path(path: str) -> str:
     return '"{}"'.format(re.sub(r'[^ -~]|"', "_", path.replace("\\", "/")))
 
 
-def generate(kernel: Kernel, target: Target, max_registers: int | None = None) -> CudaSource:
+def generate(kernel: KernelIR, target: Target, max_registers: int | None = None) -> CudaSource:
     """The entry takes one struct, as `ArgumentLayout.of(kernel)` says. Its arena is dynamic shared memory."""
     require_hopper(kernel, target)
     plan = Plan(kernel, target, _OWN_NAMES | CALLED_BUILTINS | prelude.names())
@@ -83,7 +83,7 @@ def generate(kernel: Kernel, target: Target, max_registers: int | None = None) -
     )
 
 
-def _title(kernel: Kernel, target: Target) -> str:
+def _title(kernel: KernelIR, target: Target) -> str:
     size = " x ".join(map(str, kernel.cube_dim))
     return comment(f"{kernel.name}, for {target.name}: {size} units, {kernel.arena_size} B of shared memory.")
 
@@ -95,7 +95,7 @@ def _arguments_struct(plan: Plan) -> list[str]:
     return [f"struct {'' if maps else 'alignas(8) '}Arguments {{", *members, *maps, "};"]
 
 
-def _register_bound(kernel: Kernel, target: Target, max_registers: int | None) -> str:
+def _register_bound(kernel: KernelIR, target: Target, max_registers: int | None) -> str:
     """A kernel takes only one of the two attributes, so a cap is lowered until the cube is sure to launch."""
     if setting := next((op for op in kernel.walk() if op.kind is ops.SET_REGISTERS), None):
         if max_registers is not None:

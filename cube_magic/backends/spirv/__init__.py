@@ -16,7 +16,7 @@ from cube_magic.backends.spirv.lockstep import VOTE_BYTES, Lockstep
 from cube_magic.backends.spirv.values import Shader
 from cube_magic.ir import ops
 from cube_magic.ir.arguments import ArgumentLayout
-from cube_magic.ir.nodes import Kernel, Op
+from cube_magic.ir.nodes import KernelIR, Op
 from cube_magic.ir.types import F64, I64, U64
 from cube_magic.lowering.async_copies import copy_at_once
 from cube_magic.lowering.early_loads import load_ahead_of_choices, unroll_small_loops
@@ -39,7 +39,7 @@ def backend_of(adapter: Adapter) -> Backend:
     return Backend("vulkan", adapter.plane_dim or 1, tuple(lacks), LOWERINGS)
 
 
-def generate(kernel: Kernel, adapter: Adapter) -> SpirvShader:
+def generate(kernel: KernelIR, adapter: Adapter) -> SpirvShader:
     """Raises UnsupportedError for what the adapter or wgpu cannot do."""
     for op in sorted(kernel.walk(), key=lambda op: op.span == kernel.span):
         _require_support(op, adapter)
@@ -67,7 +67,7 @@ def _require_support(op: Op, adapter: Adapter) -> None:
         raise adapter.refusal(op.span, "has no 64-bit integers", "Use i32 or u32, on arrays below 1 GiB")
 
 
-def _require_local_room(kernel: Kernel, adapter: Adapter) -> None:
+def _require_local_room(kernel: KernelIR, adapter: Adapter) -> None:
     arrays = dict.fromkeys(op.attr for op in kernel.walk() if op.kind is ops.LOCAL)
     if (size := sum(array.size for array in arrays)) > MAX_LOCAL_BYTES:
         problem = f"allows a unit {MAX_LOCAL_BYTES:,} B of local arrays, and `{kernel.name}` needs {size:,} B"
@@ -75,7 +75,7 @@ def _require_local_room(kernel: Kernel, adapter: Adapter) -> None:
         raise adapter.refusal(largest.span, problem, "Give each unit a row of an argument instead")
 
 
-def _require_shared_room(kernel: Kernel, adapter: Adapter, for_votes: int) -> None:
+def _require_shared_room(kernel: KernelIR, adapter: Adapter, for_votes: int) -> None:
     """Not every driver checks this."""
     if kernel.arena_size + for_votes > adapter.max_shared:
         top = max(kernel.offsets, key=lambda buffer: kernel.offsets[buffer] + buffer.size)

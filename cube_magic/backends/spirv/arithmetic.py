@@ -13,7 +13,7 @@ from cube_magic.backends.spirv.floats.formats import scaled
 from cube_magic.backends.spirv.function import routine
 from cube_magic.backends.spirv.values import Val, select
 from cube_magic.ir import ops
-from cube_magic.ir.nodes import Constant, Kernel, Op, Region
+from cube_magic.ir.nodes import Constant, KernelIR, Op, Region
 from cube_magic.ir.ops import OpDef
 from cube_magic.ir.types import F32, Scalar
 from cube_magic.lowering.math import EXPANSIONS, define_math
@@ -39,7 +39,7 @@ _APPROXIMATE = {
 KINDS = [*integers.RULES, *_ON_FLOATS, *EXPANSIONS, ops.SELECT, ops.CAST, ops.BITCAST]
 
 
-def expand_math(kernel: Kernel) -> None:
+def expand_math(kernel: KernelIR) -> None:
     """Vulkan has math functions only for f32, loosely, and with no promise at the edges."""
     define_math(kernel, lambda kind, type: not (kernel.fast_math and type is F32 and kind in _APPROXIMATE))
 

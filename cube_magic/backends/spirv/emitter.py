@@ -17,7 +17,7 @@ from cube_magic.backends.spirv.values import Val, held
 from cube_magic.ir import ops
 from cube_magic.ir.arguments import ArgumentLayout, Role
 from cube_magic.ir.memory import Param
-from cube_magic.ir.nodes import Access, Constant, Kernel, Op, Value
+from cube_magic.ir.nodes import Access, Constant, KernelIR, Op, Value
 from cube_magic.ir.ops import OpDef
 from cube_magic.ir.types import BF16, BOOL, F16, F32, U32, WIDEST_ACCESS, Scalar, Type
 
@@ -25,7 +25,7 @@ from cube_magic.ir.types import BF16, BOOL, F16, F32, U32, WIDEST_ACCESS, Scalar
 class Emitter:
     """Units lie along one axis of the workgroup, since some drivers start a new subgroup with each row."""
 
-    def __init__(self, f: Function, kernel: Kernel) -> None:
+    def __init__(self, f: Function, kernel: KernelIR) -> None:
         self.f = f
         self.kernel = kernel
         self.values: dict[Value, Val] = {}

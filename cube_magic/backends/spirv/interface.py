@@ -13,7 +13,7 @@ from enum import IntEnum
 
 from cube_magic.backends.spirv.values import ZERO_WORDS
 from cube_magic.ir import ops
-from cube_magic.ir.nodes import Constant, Kernel, Value
+from cube_magic.ir.nodes import Constant, KernelIR, Value
 from cube_magic.ir.records import FAULT_WORDS
 
 REPORTS_BINDING = 1
@@ -61,6 +61,6 @@ class Binding:
 @dataclass(frozen=True)
 class SpirvShader:
     binary: bytes
-    kernel: Kernel
+    kernel: KernelIR
     bindings: tuple[Binding, ...]
     tables: bytes

@@ -14,7 +14,7 @@ from cube_magic.backends.spirv.memory import Memory, Method, size_of
 from cube_magic.backends.spirv.values import Val, select
 from cube_magic.ir import ops
 from cube_magic.ir.memory import ArrayParam, Buffer, Table
-from cube_magic.ir.nodes import Access, Kernel, Op, Value
+from cube_magic.ir.nodes import Access, KernelIR, Op, Value
 from cube_magic.ir.rows import Use
 from cube_magic.ir.types import F32, U32, U64, WIDEST_ACCESS, Scalar, Space
 
@@ -33,7 +33,7 @@ def _is_widest(access: Access) -> bool:
 class MemoryMap:
     """At run time a reference is the number of what it stands for."""
 
-    def __init__(self, f: Function, kernel: Kernel, address_of: Callable[[ArrayParam], Val]) -> None:
+    def __init__(self, f: Function, kernel: KernelIR, address_of: Callable[[ArrayParam], Val]) -> None:
         self.f = f
         self.kernel = kernel
         self.bindings: list[Binding] = []

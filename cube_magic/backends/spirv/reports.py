@@ -10,7 +10,7 @@ from cube_magic.backends.spirv.interface import REPORTS_BINDING, Mishap, Report,
 from cube_magic.backends.spirv.memory import Memory
 from cube_magic.backends.spirv.values import Val, select, words_of
 from cube_magic.ir import ops
-from cube_magic.ir.nodes import Kernel, Op
+from cube_magic.ir.nodes import KernelIR, Op
 from cube_magic.ir.records import FAULT_HEADER_WORDS, PRINT_LOG_WORDS, sites
 from cube_magic.ir.types import U32
 
@@ -28,7 +28,7 @@ def _detail_words(check: Op) -> list[int]:
 
 
 class Reports:
-    def __init__(self, f: Function, kernel: Kernel, unit: Val, cube: Sequence[Val]) -> None:
+    def __init__(self, f: Function, kernel: KernelIR, unit: Val, cube: Sequence[Val]) -> None:
         self.f = f
         self.memory = Memory(
             f.module.bound_array(REPORTS_BINDING, Storage.BUFFER, f.module.scalar(U32), 4), Storage.BUFFER

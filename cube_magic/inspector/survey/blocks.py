@@ -10,7 +10,7 @@ from cube_magic.inspector.picture import Block
 from cube_magic.inspector.survey.listing import Listing
 from cube_magic.inspector.survey.lives import prologue
 from cube_magic.ir import ops
-from cube_magic.ir.nodes import Kernel, Op, Region
+from cube_magic.ir.nodes import KernelIR, Op, Region
 from cube_magic.ir.ops import OpDef
 
 _CAUSES: tuple[tuple[Callable[[OpDef], object], str], ...] = (
@@ -30,7 +30,7 @@ class _Node:
     remark: str = ""
 
 
-def blocks(kernel: Kernel, listing: Listing) -> list[Block]:
+def blocks(kernel: KernelIR, listing: Listing) -> list[Block]:
     chart = _Chart(Uniformity(kernel), listing)
     chart.region(kernel.body, 0, [])
     end = chart.node(chart.waiting.get(None, []), 0, divergent=False)

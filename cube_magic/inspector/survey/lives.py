@@ -10,12 +10,12 @@ from typing import TypeVar
 from cube_magic.diagnostics import Span
 from cube_magic.inspector.picture import Life
 from cube_magic.ir import ops
-from cube_magic.ir.nodes import Kernel, Op, Region
+from cube_magic.ir.nodes import KernelIR, Op, Region
 
 T = TypeVar("T", bound=Hashable)
 
 
-def prologue(kernel: Kernel, row_of: Callable[[Span], int]) -> set[Op]:
+def prologue(kernel: KernelIR, row_of: Callable[[Span], int]) -> set[Op]:
     """The ops that work out positions at the top of a kernel, but carry the line that first needs them."""
     pure = list(takewhile(lambda op: not (op.kind.effects or op.regions), kernel.body.ops))
     rows = [row_of(op.span) for op in kernel.body.ops[: len(pure) + 1]]

@@ -8,12 +8,12 @@ from cube_magic.inspector.picture import Variable
 from cube_magic.inspector.survey.listing import Listing
 from cube_magic.inspector.survey.lives import covered, prologue, runs, stations
 from cube_magic.ir import ops
-from cube_magic.ir.nodes import Kernel, Op, Value
+from cube_magic.ir.nodes import KernelIR, Op, Value
 from cube_magic.ir.types import Space
 from cube_magic.optimizer.dead_code import remove_dead_code
 
 
-def variables(kernel: Kernel, folded: Listing, shown: Listing) -> list[Variable]:
+def variables(kernel: KernelIR, folded: Listing, shown: Listing) -> list[Variable]:
     """Every pass of an unrolled loop in `shown` gets what its lines have in `folded`."""
     # As written, each loop carries every variable that it sets, needed or not.
     remove_dead_code(kernel := kernel.copy())
@@ -43,7 +43,7 @@ def variables(kernel: Kernel, folded: Listing, shown: Listing) -> list[Variable]
     return [variable for variable in found if variable.lives]
 
 
-def _values_alive(kernel: Kernel, named: set[Value]) -> dict[Op, frozenset[Value]]:
+def _values_alive(kernel: KernelIR, named: set[Value]) -> dict[Op, frozenset[Value]]:
     """What each op reads or sets, and what outlasts it."""
     liveness = Liveness(kernel)
     alive = {}

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from cube_magic.ir import ops
 from cube_magic.ir.builder import Builder
-from cube_magic.ir.nodes import Kernel, Op, Region, Value
+from cube_magic.ir.nodes import KernelIR, Op, Region, Value
 from cube_magic.ir.ops import OpDef
 from cube_magic.ir.types import Scalar
 from cube_magic.lowering.math import exponential, trigonometric
@@ -19,7 +19,7 @@ from cube_magic.lowering.math.terms import Term
 EXPANSIONS = exponential.EXPANSIONS | trigonometric.EXPANSIONS
 
 
-def define_math(kernel: Kernel, is_wanted: Callable[[OpDef, Scalar], bool]) -> None:
+def define_math(kernel: KernelIR, is_wanted: Callable[[OpDef, Scalar], bool]) -> None:
     """Defines the wanted functions that the kernel calls, and all that those call."""
     pending = [op for op in kernel.walk() if op.kind in EXPANSIONS and is_wanted(op.kind, op.result.scalar)]
     made: dict[tuple[OpDef, Scalar], Op] = {}

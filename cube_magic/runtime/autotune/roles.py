@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from cube_magic.analysis.references import edges, referents
 from cube_magic.ir import ops
 from cube_magic.ir.memory import ArrayParam
-from cube_magic.ir.nodes import Kernel, Op, Region
+from cube_magic.ir.nodes import KernelIR, Op, Region
 
 _LAST_ONE_STAYS = frozenset({ops.ATOMIC_EXCHANGE, ops.ATOMIC_COMPARE_EXCHANGE, ops.ATOMIC_STORE})
 
@@ -23,7 +23,7 @@ class Roles:
     """Their contents may show in which order the units got to an atomic."""
 
 
-def roles_of(kernel: Kernel) -> Roles:
+def roles_of(kernel: KernelIR) -> Roles:
     flow = _Flow(kernel)
     outputs = {array for array in flow.writers if isinstance(array, ArrayParam)}
     fed = {array: flow.reached([array]) for array in outputs}
@@ -43,7 +43,7 @@ def roles_of(kernel: Kernel) -> Roles:
 class _Flow:
     """Where data goes: through values, and through buffers, each of which counts as one variable."""
 
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: KernelIR) -> None:
         self._referents = referents(kernel)
         self._next: defaultdict[Hashable, list[Hashable]] = defaultdict(list)
         self.read: set[Hashable] = set()

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cube_magic.diagnostics import InternalError
-from cube_magic.ir.nodes import Kernel
+from cube_magic.ir.nodes import KernelIR
 from cube_magic.ir.types import Space
 from cube_magic.simulator.batch import Mask
 from cube_magic.simulator.checks.async_copies.bulk_shared import Hazard
@@ -25,7 +25,7 @@ class BuffersCollide(InternalError):
 
 
 class ArenaGuard(Shadow):
-    def __init__(self, kernel: Kernel, arguments: Mapping[str, Any]) -> None:
+    def __init__(self, kernel: KernelIR, arguments: Mapping[str, Any]) -> None:
         super().__init__(kernel, storages(kernel, arguments, one_arena=True), between_buffers=True)
 
     def begin(self, machine: Machine) -> None:

@@ -12,7 +12,7 @@ from numpy.lib.array_utils import byte_bounds
 from cube_magic.ir import ops
 from cube_magic.ir.hopper import BARRIER_BYTES
 from cube_magic.ir.memory import ArrayParam, Buffer
-from cube_magic.ir.nodes import Access, Kernel, Op, Value
+from cube_magic.ir.nodes import Access, KernelIR, Op, Value
 from cube_magic.ir.types import WIDEST_ACCESS, Space
 from cube_magic.simulator.batch import Batch, Lanes
 from cube_magic.simulator.memory import BatchAccess, Block, Owner
@@ -53,7 +53,7 @@ class Storage:
         ) // self.cell_size + 1
 
 
-def storages(kernel: Kernel, arguments: Mapping[str, Any], one_arena: bool = False) -> dict[Owner, Storage]:
+def storages(kernel: KernelIR, arguments: Mapping[str, Any], one_arena: bool = False) -> dict[Owner, Storage]:
     naming = [op for op in kernel.walk() if op.kind in _NAMING]
     arrays = [op.attr for op in naming if isinstance(op.attr, ArrayParam)]
     buffers = [op.attr for op in naming if isinstance(op.attr, Buffer)]

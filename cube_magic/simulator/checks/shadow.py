@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from cube_magic.ir import ops
-from cube_magic.ir.nodes import Kernel, Op
+from cube_magic.ir.nodes import KernelIR, Op
 from cube_magic.ir.types import U8, Space
 from cube_magic.simulator.batch import Lanes, Mask
 from cube_magic.simulator.checks.async_copies.bulk_shared import BulkShared, Hazard
@@ -25,7 +25,7 @@ from cube_magic.simulator.scheduler import Meeting
 
 
 class Shadow(Watcher, ABC):
-    def __init__(self, kernel: Kernel, storages: dict[Owner, Storage], between_buffers: bool) -> None:
+    def __init__(self, kernel: KernelIR, storages: dict[Owner, Storage], between_buffers: bool) -> None:
         self._storages = storages
         self._order = HappensBefore(kernel)
         self._clock = self._order.clock

@@ -13,7 +13,7 @@ from cube_magic.ir import ops
 from cube_magic.ir.attributes import Check, Fault
 from cube_magic.ir.builder import Builder, flat_position
 from cube_magic.ir.memory import Buffer
-from cube_magic.ir.nodes import FALSE, Constant, Kernel, Op, Region, Value
+from cube_magic.ir.nodes import FALSE, Constant, KernelIR, Op, Region, Value
 from cube_magic.ir.rewrite import regions_of
 from cube_magic.ir.types import BOOL, I32, Scalar, SlotType, Space
 from cube_magic.optimizer import promote_slots
@@ -52,7 +52,7 @@ class Code(Builder):
 class Instrumentation:
     """Collects code while the kernel stays as its analyses saw it."""
 
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: KernelIR) -> None:
         self.kernel = kernel
         self._top = Region()
         self._above: defaultdict[Op, Region] = defaultdict(Region)

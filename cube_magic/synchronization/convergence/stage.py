@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from cube_magic.analysis.uniformity import Uniformity
 from cube_magic.ir import ops
-from cube_magic.ir.nodes import Kernel, Op
+from cube_magic.ir.nodes import KernelIR, Op
 from cube_magic.ir.rewrite import stretches
 from cube_magic.lint.collectives import COLLECTIVES, CUBE, GROUP, PLANE, Collective, Unproved, unproved
 from cube_magic.lint.divergent_collectives import refuse_sure_divergence, refuse_unproved
@@ -17,7 +17,7 @@ from cube_magic.synchronization.convergence.uniform_values import check_uniforms
 from cube_magic.wording import place
 
 
-def check_convergence(kernel: Kernel, *, at_run_time: bool) -> None:
+def check_convergence(kernel: KernelIR, *, at_run_time: bool) -> None:
     kinds = {op.kind for op in kernel.walk()}
     if ops.UNIFORM not in kinds and not any(
         collective.must_run(kind) for collective in COLLECTIVES for kind in kinds
@@ -58,7 +58,7 @@ def _add_tests(
             )
 
 
-def _faults(kernel: Kernel, collective: Collective, branches: Mapping[Op, Op]) -> dict[Op, str]:
+def _faults(kernel: KernelIR, collective: Collective, branches: Mapping[Op, Op]) -> dict[Op, str]:
     """The ops to test, with their messages. Units that all came to one op stay together until some can jump away."""
     stretch_of = stretches(kernel) if branches else {}
     first: dict[Op, Op] = {}

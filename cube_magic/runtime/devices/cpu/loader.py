@@ -15,7 +15,7 @@ from cube_magic.analysis import references
 from cube_magic.backends import cpu
 from cube_magic.backends.cpu import native
 from cube_magic.backends.cpu.launch import ENTRY
-from cube_magic.ir.nodes import Kernel
+from cube_magic.ir.nodes import KernelIR
 from cube_magic.ir.printer import print_kernel
 from cube_magic.lowering import sections
 from cube_magic.runtime.errors import BackendUnavailable
@@ -43,7 +43,7 @@ def _generator_digest() -> str:
 _KEY = ("cpu object 2", _generator_digest())
 
 
-def _build(kernel: Kernel) -> bytes:
+def _build(kernel: KernelIR) -> bytes:
     processor = native.host()
     source = cpu.generate(kernel, converts_f16=processor.converts_f16)
     sizes = _SIZES.pack(source.frame_bytes, native.stack_bytes(source.text))
@@ -67,7 +67,7 @@ def _link(code: bytes, imports: list[str]) -> Any:
 class Library:
     """Its code is unloaded with it."""
 
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: KernelIR) -> None:
         with _using_llvm:
             key = (*_KEY, *native.host().key, print_kernel(kernel, lines=False))
             entry = cache.fetch(key, lambda: _build(kernel))

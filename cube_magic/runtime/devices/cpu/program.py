@@ -15,7 +15,7 @@ from cube_magic.backends.cpu.preemption import work
 from cube_magic.float_mode import in_default_mode
 from cube_magic.ir import records
 from cube_magic.ir.arguments import ArgumentLayout, Role
-from cube_magic.ir.nodes import Kernel
+from cube_magic.ir.nodes import KernelIR
 from cube_magic.lowering.sections import may_spin
 from cube_magic.runtime.arrays.arguments import Arguments
 from cube_magic.runtime.devices.cpu.loader import Library
@@ -52,7 +52,7 @@ class _Memory:
 
 class NativeProgram(Program):
     @in_default_mode
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: KernelIR) -> None:
         self.kernel = kernel
         self.library = Library(kernel)
         self.layout = ArgumentLayout.of(kernel)

@@ -18,7 +18,7 @@ import cupy
 from cupy.cuda import driver, runtime
 
 from cube_magic.diagnostics import KernelFault
-from cube_magic.ir.nodes import Kernel
+from cube_magic.ir.nodes import KernelIR
 from cube_magic.ir.records import read_fault
 from cube_magic.runtime.arrays.copies import Memory
 from cube_magic.runtime.arrays.cuda import using
@@ -51,7 +51,7 @@ class Context:
             self.mailbox = Mailbox()
         self.captured: set[int] = set()
         """The tags of kernels that are in some graph, and so must stay loaded."""
-        self._loaded: dict[int, tuple[int, Kernel]] = {}
+        self._loaded: dict[int, tuple[int, KernelIR]] = {}
         self._unused: deque[int] = deque()
         self._spare_mailboxes: list[Mailbox] = []
         self._borrowed: deque[tuple[int, list[object]]] = deque()
@@ -61,7 +61,7 @@ class Context:
     def current(self) -> AbstractContextManager[None]:
         return using(self.number)
 
-    def load_function(self, cubin: bytes, entry: str, kernel: Kernel) -> Function:
+    def load_function(self, cubin: bytes, entry: str, kernel: KernelIR) -> Function:
         with self.current(), nvidia.beside_any_capture():
             self._unload_unused()
             module = _load_module(cubin)
@@ -122,7 +122,7 @@ class Context:
             fail_at_exit()
 
     @contextmanager
-    def own_mailbox(self, kernel: Kernel, stream: int) -> Iterator[Mailbox]:
+    def own_mailbox(self, kernel: KernelIR, stream: int) -> Iterator[Mailbox]:
         """Waits for the stream and raises the fault. No other launch can raise it, or be stopped by it."""
         with self._lock:
             mailbox = self._spare_mailboxes.pop() if self._spare_mailboxes else Mailbox()

@@ -14,7 +14,7 @@ from cupy.cuda import driver, runtime
 
 from cube_magic import printing
 from cube_magic.ir.arguments import ArgumentLayout, Role
-from cube_magic.ir.nodes import Kernel
+from cube_magic.ir.nodes import KernelIR
 from cube_magic.ir.records import PRINT_LOG_WORDS, read_print_log
 from cube_magic.runtime.arrays.arguments import Arguments, Number
 from cube_magic.runtime.arrays.copies import Copies, at_risk
@@ -46,7 +46,7 @@ class _Parameters(threading.local):
 
 
 class CudaProgram(Program):
-    def __init__(self, gpu: Context, function: Function, kernel: Kernel, written: frozenset[str]) -> None:
+    def __init__(self, gpu: Context, function: Function, kernel: KernelIR, written: frozenset[str]) -> None:
         self.gpu = gpu
         self.kernel = kernel
         self.written = written

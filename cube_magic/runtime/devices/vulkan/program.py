@@ -18,7 +18,7 @@ from cube_magic.backends.spirv.adapter import Adapter
 from cube_magic.backends.spirv.interface import Header, Mishap, Report, is_known_to_host
 from cube_magic.ir import ops, records
 from cube_magic.ir.arguments import ArgumentLayout, Role
-from cube_magic.ir.nodes import Constant, Kernel, Value
+from cube_magic.ir.nodes import Constant, KernelIR, Value
 from cube_magic.lowering.host_values import host_values
 from cube_magic.runtime.arrays.arguments import Arguments
 from cube_magic.runtime.devices.interface import Program, Stopwatch
@@ -38,7 +38,7 @@ _FLUSH_BYTES = 192 << 20
 
 
 class VulkanProgram(Program):
-    def __init__(self, queue: Queue, adapter: Adapter, kernel: Kernel) -> None:
+    def __init__(self, queue: Queue, adapter: Adapter, kernel: KernelIR) -> None:
         self.queue = queue
         self.adapter = adapter
         _require_size(kernel, queue, adapter)
@@ -134,7 +134,7 @@ def _known(detail: Value, arguments: Arguments) -> int:
     return int(arguments.arrays[array.name].shape[axis])
 
 
-def _require_size(kernel: Kernel, queue: Queue, adapter: Adapter) -> None:
+def _require_size(kernel: KernelIR, queue: Queue, adapter: Adapter) -> None:
     limits = queue.limits
     most = min(limits["max-compute-invocations-per-workgroup"], limits["max-compute-workgroup-size-x"])
     most -= most % max(1, adapter.plane_dim)

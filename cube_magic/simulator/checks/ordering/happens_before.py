@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from cube_magic.ir import ops
-from cube_magic.ir.nodes import Kernel
+from cube_magic.ir.nodes import KernelIR
 from cube_magic.simulator.batch import Batch, Lanes, Mask
 from cube_magic.simulator.checks.ordering.barrier_objects import BarrierObjects
 from cube_magic.simulator.checks.ordering.clock import Clock
@@ -17,7 +17,7 @@ from cube_magic.simulator.scheduler import Meeting
 class HappensBefore:
     """Vector clocks are costly, so each kind is kept only for a kernel that has its ops."""
 
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: KernelIR) -> None:
         kinds = {op.kind for op in kernel.walk()}
         self.clock = Clock()
         self.is_hopper = any(kind.hopper for kind in kinds)

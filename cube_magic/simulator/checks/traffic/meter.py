@@ -10,7 +10,7 @@ import numpy as np
 
 from cube_magic.ir import ops
 from cube_magic.ir.memory import Buffer
-from cube_magic.ir.nodes import Kernel
+from cube_magic.ir.nodes import KernelIR
 from cube_magic.ir.types import WIDEST_ACCESS, Space
 from cube_magic.simulator.batch import Batch, Lanes, Mask
 from cube_magic.simulator.checks.findings import line_of
@@ -56,7 +56,7 @@ class _Tally:
 
 
 class TrafficMeter:
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: KernelIR) -> None:
         self._has_boxes = any(op.kind.hopper for op in kernel.walk())
         self._tallies: dict[Hashable, _Tally] = {}
         self._patterns: dict[Hashable, _Cost] = {}
