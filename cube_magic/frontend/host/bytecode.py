@@ -39,6 +39,11 @@ def words_in(code: CodeType) -> frozenset[str]:
     return frozenset(words.union(*map(words_in, codes_in(code))))
 
 
+def has_instruction(code: CodeType, name: str) -> bool:
+    is_here = any(step.opname == name for step in _instructions(code))
+    return is_here or any(has_instruction(inner, name) for inner in codes_in(code))
+
+
 def names_read(function: FunctionType) -> set[str]:
     """The words in a function, and in the helpers that it names as globals."""
     functions = [function]

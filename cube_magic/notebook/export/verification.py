@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import ast
 import builtins
-import dis
 import hashlib
 import importlib.util
 import inspect
@@ -20,18 +19,19 @@ import site
 import subprocess
 import sys
 import sysconfig
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from enum import Enum
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from types import CodeType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from cube_magic.diagnostics import CompileError
+from cube_magic.frontend.host.bytecode import has_instruction, uses_in, words_in
 from cube_magic.language import EXPORTS
 from cube_magic.language.annotations import annotations_of
 from cube_magic.language.function import CubeFunction
@@ -164,13 +164,11 @@ class _Facts:
             "" if home is None or home.__name__ == "__main__" or home is _exported else f"{home.__name__}."
         )
         scopes = function.__globals__, vars(builtins), EXPORTS
-        for instruction in _instructions(function.__code__):
-            self._uses_is |= instruction.opname == "IS_OP"
-            if isinstance(name := instruction.argval, str):
-                if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
-                    self._add(prefix + name, next((s[name] for s in scopes if name in s), _MISSING))
-                elif name.isidentifier() and not name.startswith("__") and "FAST" not in instruction.opname:
-                    self._attributes.add(name)
+        code = function.__code__
+        self._uses_is |= has_instruction(code, "IS_OP")
+        self._attributes.update(word for word in words_in(code) if not word.startswith("__"))
+        for name in dict.fromkeys(use.name for use in uses_in(code) if use.scope == "global"):
+            self._add(prefix + name, next((s[name] for s in scopes if name in s), _MISSING))
 
 
 _exported: ModuleType | None = None
@@ -238,13 +236,6 @@ def _code_of(function: FunctionType) -> str:
         return ""
     meaning = ascii([meaning_of(tree.args), meaning_of(tree.body)])
     return f"the code {hashlib.sha256(meaning.encode()).hexdigest()}"
-
-
-def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _instructions(constant)
 
 
 def _home_of(value: type | FunctionType) -> ModuleType | None:
