@@ -65,11 +65,9 @@ def interrupt_once_set(flag):
 def test_ctrl_c_stops_a_launch_and_the_next_one_works(cube_count, loop):
     kernel = load(f"@cube\ndef kernel(x: Array[i32], n: int):\n    atomic_store(x[0], 1)\n    {loop}").kernel
     x = np.zeros(2, np.int32)
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     interrupt_once_set(x)
     with pytest.raises(KeyboardInterrupt):
         kernel[cube_count, 64](x, 2**62)
-    signal.signal(signal.SIGINT, previous)
     x[0] = 0
     check_sum(load(SUM).kernel, 1000)
     assert x[0] == 0
