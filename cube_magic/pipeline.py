@@ -119,7 +119,7 @@ def verifier(stage: str, kernel: KernelIR) -> None:
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """Nearly all that a compile allocates stays alive, so collecting would only make large kernels slow."""
     if not gc.isenabled():  # Another thread may have paused it, and will turn it on again.
         yield
@@ -133,7 +133,7 @@ def _collector_paused() -> Iterator[None]:
 
 @forking.deferred
 @in_default_mode
-@_collector_paused()
+@collector_paused()
 def compile_kernel(
     function: CubeFunction, specialisation: Specialisation, observe: Observer | None = None
 ) -> Compiled:
@@ -152,7 +152,7 @@ def compile_kernel(
 
 @forking.deferred
 @in_default_mode
-@_collector_paused()
+@collector_paused()
 def lower(kernel: KernelIR, backend: Backend, observe: Observer | None = None) -> KernelIR:
     """The last stages, in place. They wait until a device needs code, which advice never does."""
     backend.require_support(kernel)

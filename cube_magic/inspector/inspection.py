@@ -15,7 +15,7 @@ from cube_magic import advice
 from cube_magic.allocator.allocation import allocate
 from cube_magic.backends.cuda import CUDA, CudaSource, generate
 from cube_magic.diagnostics import CompileError, UnsupportedError
-from cube_magic.inspector import page, svg, text, words
+from cube_magic.inspector import characters, page, svg, text, words
 from cube_magic.inspector.markup import Markup, prose, tag
 from cube_magic.inspector.page import Tab
 from cube_magic.inspector.picture import Headline, Note, Picture
@@ -26,15 +26,15 @@ from cube_magic.ir.nodes import KernelIR
 from cube_magic.ir.printer import Printer
 from cube_magic.language.parameters import Comptime
 from cube_magic.language.source import definition_of
-from cube_magic.pipeline import Compiled, compile_kernel, lower
+from cube_magic.pipeline import Compiled, collector_paused, compile_kernel, lower
 from cube_magic.wording import place
 
 if TYPE_CHECKING:
     from cube_magic.backends.cuda.nvrtc import Binary
     from cube_magic.simulator import Report
 
-_OUTPUT_BYTES = 140_000
-"""What one inspector aims to add to a notebook, besides its still picture.
+_OUTPUT_BYTES = 134_000
+"""What one inspector aims to add to a notebook, besides its still pictures.
 
 The listings of IR and CUDA get what the rest leaves.
 """
@@ -64,8 +64,9 @@ class Inspection:
 
     def html(self) -> str:
         """A fragment for a notebook, with a still picture for where its stylesheet is stripped."""
-        still, table = svg.render(self.picture, _ROWS_IN_A_STILL), self.text()
-        return page.with_fallbacks(self.interactive, still, table)
+        still = svg.render(self.picture, _ROWS_IN_A_STILL)
+        drawn = characters.render(self.picture, _ROWS_IN_A_STILL)
+        return page.with_fallbacks(self.interactive, still, drawn, self.text())
 
     def mimebundle(self) -> dict[str, str]:
         return {"text/plain": self.text(), "text/html": str(self.html())}
@@ -144,6 +145,7 @@ class Inspection:
             return error
 
     @cached_property
+    @collector_paused()
     def _memory(self) -> Memory:
         return Memory(self.compiled.allocation)
 
@@ -227,6 +229,7 @@ class Inspection:
     def _document(self) -> str:
         return page.document(self.picture.headline.name, self._page(math.inf))
 
+    @collector_paused()
     def _page(self, budget: float) -> Markup:
         picture, listing = self.picture, self._memory.listing
         unoptimized = self._replay[1]

@@ -54,16 +54,18 @@ def frame(*content: Content) -> Markup:
     return join(tag("style", "", stylesheet("inspector.css")), root)
 
 
-def with_fallbacks(rich: Markup, svg: str, text: str) -> Markup:
+def with_fallbacks(rich: Markup, svg: str, characters: Markup, text: str) -> Markup:
     """Where stylesheets are stripped, as on GitHub and in untrusted notebooks, the still picture shows instead.
 
     `nbconvert --sanitize-html` lets no image through, and turns the tags that it refuses into text. It also drops
-    every `style` attribute, which uncovers `text` and leaves the rest to a class that its own stylesheet hides.
+    every `style` attribute, which uncovers `characters` and `text`, and leaves the rest to a class that its own
+    stylesheet hides.
     """
     address = "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()
     still = tag("img", "cube-still", src=address, alt=", ".join(text.split("\n")[:2]))
     pictures = tag("div", "jp-LastModified-hidden", still, rich, style="display:block")
-    return tag("div", "", pictures, tag("pre", "", tag("code", "", text), hidden=True, style="display:none"))
+    plain = tag("pre", "", tag("code", "", characters, "\n", text))
+    return tag("div", "", pictures, tag("div", "jp-RenderedText", plain, hidden=True, style="display:none"))
 
 
 def document(title: str, body: Markup) -> str:

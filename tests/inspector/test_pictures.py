@@ -15,6 +15,7 @@ from bs4 import BeautifulSoup
 from nbconvert import HTMLExporter
 
 from cube_magic import CompileError
+from cube_magic.inspector import characters
 from cube_magic.inspector.cards import cards
 from cube_magic.inspector.picture import Barrier
 from cube_magic.inspector.survey.blocks import blocks
@@ -94,15 +95,26 @@ def test_a_large_kernel_has_every_pass_and_its_listings_can_be_had_whole():
     assert all("cut short" not in inspection.whole_listing(tab) for tab in ("IR", "CUDA"))
 
 
-def test_a_sanitized_export_has_the_table_and_hides_the_rest():
+def test_a_sanitized_export_has_the_picture_in_characters_and_hides_the_rest():
     output = nbformat.v4.new_output("display_data", inspection_of("tiny").mimebundle())
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(outputs=[output])])
     html, _ = HTMLExporter(sanitize_html=True).from_notebook_node(notebook)
     page = BeautifulSoup(html, "html.parser")
-    (rich,) = page.select(".jp-RenderedHTML > div > div")
+    rich, plain = page.select(".jp-RenderedHTML > div > div")
     assert re.search(rf"\.{rich['class'][0]} {{\s*display: none", html)
-    rich.decompose()
-    assert page.select_one(".jp-RenderedHTML").text.strip() == inspection_of("tiny").text()
+    assert plain.text.startswith("Kernel: rescale") and plain.text.endswith(inspection_of("tiny").text())
+    assert "█" in plain.select_one(".ansi-blue-fg:-soup-contains('●')").text
+
+
+def test_in_characters_a_buffer_lies_under_the_one_whose_bytes_it_takes():
+    drawn = characters.render(blur_thrice._launcher.preview().inspect().picture, 48)
+    lines = BeautifulSoup(f"<pre>{drawn}</pre>", "html.parser").text.split("\n")
+    halo, once, twice, thrice = (
+        next(found.start() for line in lines if (found := re.search(f"[█●○] {name} ", line)))
+        for name in ("halo", "once", "twice", "thrice")
+    )
+    assert halo == twice != once == thrice
+    assert all("sync_cube()" in line for line in lines if re.search(r"barrier \d", line))
 
 
 def test_helpers_lie_under_their_calls_and_names_take_their_buffers_colours():

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from typing import NamedTuple
 
 from cube_magic.diagnostics import Source, Span
@@ -54,17 +53,24 @@ class Listing:
     """`events` are the ops worth seeing, in the order in which they run.
 
     A helper is opened if it declares, frees or has a barrier, or if the kernel itself calls it and it has events.
+    `outline` gives the same object each time for one source.
     With `repeat`, the body of an unrolled loop is written out for each pass that has events.
     """
 
     def __init__(
-        self, source: Source, events: Sequence[Op], *, helpers: bool = True, repeat: bool = False
+        self,
+        source: Source,
+        events: Sequence[Op],
+        outline: Callable[[Source], Outline],
+        *,
+        helpers: bool = True,
+        repeat: bool = False,
     ) -> None:
         self.rows: list[Row] = []
         self.frames: list[Frame] = []
         self.places: list[SourceLine] = []
         self.event_rows: dict[Op, int] = {}
-        self._outline = cache(Outline)
+        self._outline = outline
         self._helpers = helpers
         self._landmark_calls = {
             span.caller for op in events if op.kind in _LANDMARKS for span in op.span.chain()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import ChainMap, defaultdict
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from itertools import combinations, pairwise
 
 from cube_magic.allocator.allocation import Allocation
@@ -13,6 +13,7 @@ from cube_magic.inspector import words
 from cube_magic.inspector.picture import Barrier, Life, Peak, Row, SharedBuffer
 from cube_magic.inspector.survey.listing import Frame, Listing
 from cube_magic.inspector.survey.lives import covered, merged, runs, stations
+from cube_magic.inspector.survey.outline import Outline
 from cube_magic.ir import ops
 from cube_magic.ir.memory import Buffer
 from cube_magic.ir.nodes import Op
@@ -40,12 +41,13 @@ class Memory:
         eventful.update(self.loops)
         events = [op for op in kernel.walk() if op in eventful]
 
-        self.folded = Listing(kernel.span.source, events)
+        listing = partial(Listing, kernel.span.source, events, cache(Outline))
+        self.folded = listing()
         if len(self.folded.rows) > _MOST_ROWS:
-            self.folded = Listing(kernel.span.source, events, helpers=False)
+            self.folded = listing(helpers=False)
         self._lay_out(self.folded)
         if self._rectangles_overlap():
-            repeated = Listing(kernel.span.source, events, repeat=True)
+            repeated = listing(repeat=True)
             self._lay_out(repeated if len(repeated.rows) <= _MOST_ROWS else self.folded)
 
     def _lay_out(self, listing: Listing) -> None:
