@@ -1,6 +1,9 @@
 """Benchmark, Check and Sweep: the cube counts that they use, on arrays of each kind."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -177,7 +180,27 @@ def test_larger_cubes_are_fewer_and_their_partial_sums_agree(notebook, index):
 def test_too_few_places_for_smaller_cubes_is_a_fault_and_no_time(notebook):
     notebook.run(TREE_SUM.format("ABSOLUTE_POS"))
     notebook.controls.cube_dim.value = (64, 1, 1)
-    assert status_after(notebook.controls, "benchmark").startswith("Not timed with 16 cubes of 64 units")
+    assert status_after(notebook.controls, "benchmark").startswith(
+        "Not timed with 16 cubes of 64 units: it takes more than 8 cubes"
+    )
+
+
+def test_a_size_that_does_not_divide_the_launch_says_so_with_its_fault(notebook):
+    notebook.run(TREE_SUM.format("ABSOLUTE_POS"))
+    status_after(notebook.controls, "sweep")
+    assert "cube size = 192: it does not divide 1,024 units" in notebook.controls.plot.value
+
+
+def test_a_click_on_another_thread_waits_for_the_main_one(notebook):
+    notebook.run(TREE_SUM.format("ABSOLUTE_POS"))
+    controls, queue = notebook.controls, []
+    notebook.shell.kernel.io_loop = SimpleNamespace(add_callback=lambda *call: queue.append(partial(*call)))
+    with ThreadPoolExecutor() as subshell:
+        subshell.submit(controls.check.click).result()
+    assert controls.status.value == ""
+    (check,) = queue
+    check()
+    assert "no findings" in controls.status.value
 
 
 def test_a_typed_count_is_used_and_bad_text_loses_nothing(notebook):

@@ -222,3 +222,10 @@ def test_a_slider_offers_its_own_value_among_others(value):
 def test_cube_sizes_keep_their_axes_and_can_launch():
     assert cube_sizes((32, 8, 1)) == [(32, y, 1) for y in (1, 2, 4, 8, 16, 32)]
     assert cube_sizes((7, 1, 1))[:2] == [(7, 1, 1), (32, 1, 1)]
+
+
+def test_a_union_of_flags_is_among_its_controls_values(notebook):
+    notebook.run("import enum\nMode = enum.Flag('Mode', 'A B')")
+    notebook.run("%%cube\ndef k(x: Array[f32], MODE: comptime = Mode.A | Mode.B):\n    x[0] = MODE.value")
+    control = notebook.controls.parameters["MODE"]
+    assert [mode.value for _, mode in control.options] == [1, 2, 3] and control.value.value == 3

@@ -36,6 +36,8 @@ CELLS = [
 ]
 SETTINGS = {
     "@jupyterlab/apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
+    # The harder case: widgets' messages arrive on a thread that an interrupt does not reach.
+    "@jupyterlab/apputils-extension/kernels-settings": {"commsOverSubshells": "perCommTarget"},
     "@jupyterlab/notebook-extension/tracker": {"windowingMode": "none"},
 }
 QUIET_BROWSER = [

@@ -21,6 +21,7 @@ from cube_magic.runtime.shapes import (
     resized,
 )
 
+_BY_UNITS = "for as many units"
 _COUNT = re.compile(r"[1-9]\d*(\s*([x×*]\s*|,\s+)[1-9]\d*){0,2}")
 """A comma needs a space after it, since `1,024` may be one number or two."""
 
@@ -62,8 +63,19 @@ class CubeCounts:
             for cubes, old, new, by_units in zip(count, size, cube_dim, self._by_units)
         )
         if (x, y, z) != count:
-            return (x, y, z), "for as many units"
+            return (x, y, z), _BY_UNITS
         return count, "as typed" if self._is_typed else "as launched"
+
+    def excess(self, comptime: Mapping[str, Any], cube_dim: Dim3) -> str:
+        """What keeping the number of units asks of the launch's arrays, which the launch did not."""
+        (count, rule), (_, size, given) = self.at(comptime, cube_dim), self._given
+        if rule != _BY_UNITS:
+            return ""
+        if math.prod(count) > math.prod(given):
+            return f"it takes more than {words.shape(given)} cubes, which the arrays may have no room for"
+        units = math.prod(given) * math.prod(size)
+        is_rounded_up = math.prod(count) * math.prod(cube_dim) > units
+        return f"it does not divide {units:,} units, so the last cube needs a guard" * is_rounded_up
 
     def _evaluated(self, shape: tuple[Any, Any], comptime: Mapping[str, Any]) -> Any:
         if not has_functions(shape):

@@ -12,6 +12,7 @@ from IPython.display import display
 
 from cube_magic.inspector import Inspection
 from cube_magic.inspector.markup import Markup, tag
+from cube_magic.notebook.controls.main_thread import in_turn
 
 _RERUN = "Run the cell for its controls."
 
@@ -32,7 +33,7 @@ class LivePicture(anywidget.AnyWidget):
         super().__init__(html=str(inspection.interactive), copy_class=f"cube-{secrets.token_hex(6)}")
         self._inspection = inspection
         self._copy = display(self._bundle(), raw=True, display_id=True)
-        self.on_msg(self._answer)
+        self.on_msg(in_turn(self._answer))
 
     def show(self, inspection: Inspection) -> None:
         self._inspection, self.html = inspection, str(inspection.interactive)

@@ -20,6 +20,7 @@ from cube_magic.ir.memory import ArrayParam
 from cube_magic.notebook.controls.cube_counts import CubeCounts, written
 from cube_magic.notebook.controls.held_arguments import FreedError, HeldArguments
 from cube_magic.notebook.controls.live_picture import LivePicture
+from cube_magic.notebook.controls.main_thread import in_turn
 from cube_magic.notebook.controls.parameters import controls_for, cube_sizes, with_values
 from cube_magic.notebook.controls.reruns import Reruns
 from cube_magic.notebook.subject import Subject
@@ -56,8 +57,8 @@ class Controls:
         self.reuse = widgets.Checkbox(description="Reuse", value=spec.options.reuse, indent=False)
         inputs = [*self.parameters.values(), self.cube_dim, self.arch, self.reuse]
         for control in inputs:
-            control.observe(self._redraw, "value")
-        self.cubes.observe(self._count_typed, "value")
+            control.observe(in_turn(self._redraw), "value")
+        self.cubes.observe(in_turn(self._count_typed), "value")
 
         self.benchmark = self._button("Benchmark", self._benchmark, "Time it, on copies of the arrays")
         self.check = self._button(
@@ -98,7 +99,7 @@ class Controls:
                 job()
 
         button = _classed(widgets.Button(description=name, tooltip=tooltip), "cube-job")
-        button.on_click(clicked)
+        button.on_click(in_turn(clicked))
         return button
 
     def _say(self, *sentences: str) -> None:
@@ -207,7 +208,9 @@ class Controls:
             difference = reruns.difference(subject)
         except KernelFault as fault:
             self._say(
-                f"Not timed with {_shape(subject)}: {_told(fault)}", self._cure(subject), reruns.reminder
+                f"Not timed with {_shape(subject)}: {self._told_of(fault, subject)}",
+                self._cure(subject),
+                reruns.reminder,
             )
             return
         self._step(2 / 3, "Timing…")
@@ -258,10 +261,18 @@ class Controls:
             point = replace(point, cubes=words.shape(subject.cube_count))
             difference = reruns.difference(subject)
             timing = reruns.time(subject)
+        except KernelFault as fault:
+            return replace(point, problem=self._told_of(fault, subject))
         except (SourceError, Refusal) as error:
             return replace(point, problem=_told(error))
         problem = difference and f"its output differs: {difference}"
         return replace(point, seconds=timing.median, timed_on=timing.where, problem=problem)
+
+    def _told_of(self, fault: KernelFault, subject: Subject) -> str:
+        """A kernel that is right for its launch may fault under a shape that the controls made up."""
+        assert self._counts
+        excess = self._counts.excess(subject.comptime, subject.cube_dim)
+        return f"{excess}, and {_told(fault)}" if excess else _told(fault)
 
     def _step(self, fraction: float, message: str) -> None:
         self.progress.value = fraction

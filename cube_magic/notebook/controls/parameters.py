@@ -93,7 +93,7 @@ def values_like(value: Any) -> list[Any]:
             value
         ]
     if isinstance(value, Enum):
-        return list(type(value))
+        return list(dict.fromkeys([*type(value), value]))  # a union of flags is no member
     if type(value) is not int:
         return []
     if value < _SMALL:
