@@ -211,6 +211,11 @@ def test_after_a_reload_the_picture_keeps_its_tab_and_follows_a_slider(page, pic
     expect(page.locator(".view:visible")).to_have_attribute("aria-label", "Liveness")
 
 
+def test_the_arrow_keys_choose_from_a_list_and_stay_in_the_cell(page, picture):
+    page.locator(".cube-controls").get_by_role("combobox", name="GPU").press("ArrowDown")
+    expect(picture.locator(".cards")).to_contain_text("on sm_87")
+
+
 def test_a_double_click_starts_one_run_which_can_be_stopped(page):
     button(page, "Check").dblclick()
     expect(page.locator(".cube-status")).to_have_text("Checking…")

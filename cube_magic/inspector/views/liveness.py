@@ -40,7 +40,7 @@ def render(picture: Picture, locals_: Sequence[Variable]) -> Markup:
     body = tag("div", "rows", rows, tag("div", "lanes", bars))
     chart = tag("div", "lives", head, body, style=variables(chars=width_of(picture.rows), lanes=len(lanes)))
     left_out = len(locals_) - len(shown)
-    remark = tag("div", "remark", f"Not shown: {words.counted(left_out, 'variable')} with shorter lives.")
+    remark = tag("div", "remark", f"Not shown: {words.counted(left_out, 'variable')} with shorter lifetimes.")
     return join(tag("div", "scroll", chart), remark if left_out else None, _conflicts(picture))
 
 

@@ -77,6 +77,11 @@ function render({ model, el }) {
     panel().classList.add("cube-waiting");
   }
 
+  // The notebook would take the arrow keys of a list or a slider for moving between cells.
+  function keepKeys({ target }) {
+    if (panel()?.contains(target) && target.matches("select, .noUi-handle")) target.dataset.lmSuppressShortcuts = "";
+  }
+
   const orphan = () => picture.classList.add("cube-orphan");
   const orphanIfGone = (_, status) => /restarting|terminating|dead/.test(status) && orphan();
   picture.classList.toggle("cube-can-stop", Boolean(kernel));
@@ -92,6 +97,7 @@ function render({ model, el }) {
   el.addEventListener("pointerover", askAboutPair, { signal });
   el.addEventListener("click", askForListing, { signal });
   document.addEventListener("click", guardButtons, { capture: true, signal });
+  document.addEventListener("focusin", keepKeys, { signal });
   return () => {
     listeners.abort();
     kernel?.statusChanged?.disconnect(orphanIfGone);
