@@ -79,6 +79,14 @@ def command(page, name, **arguments):
     page.wait_for_function("done")
 
 
+def run_all(page):
+    page.wait_for_function(
+        "window.jupyterapp.shell.currentWidget?.sessionContext?.kernelDisplayStatus == 'idle'"
+    )
+    command(page, "notebook:run-all-cells")
+    page.locator(".cube-live").wait_for()
+
+
 def open_with_no_kernel(lab, page, notebook, name):
     nbformat.write(notebook, lab.folder / name)
     command(page, "docmanager:open", path=name, kernelPreference={"shouldStart": False, "canStart": False})
@@ -128,11 +136,7 @@ def page(lab):
         new_notebook(cells=list(map(new_code_cell, CELLS)), metadata=kernel), lab.folder / "run.ipynb"
     )
     page = lab.open("run.ipynb")
-    page.wait_for_function(
-        "window.jupyterapp.shell.currentWidget?.sessionContext?.kernelDisplayStatus == 'idle'"
-    )
-    command(page, "notebook:run-all-cells")
-    page.locator(".cube-controls").wait_for()
+    run_all(page)
     yield page
     # Left open on a server that has gone, it can keep the browser from exiting.
     page.close()
@@ -240,6 +244,7 @@ def test_with_its_kernel_gone_a_picture_has_a_quiet_line_and_no_error(page):
 
 
 def test_a_saved_notebook_shows_the_inspector_with_no_kernel_and_a_still_if_untrusted(lab, page):
+    run_all(page)  # The original's live picture must not hide the saved one of a copy.
     command(page, "docmanager:save")
     saved = nbformat.read(lab.folder / "run.ipynb", 4)
     reopened = open_with_no_kernel(lab, page, saved, "copy.ipynb")

@@ -8,8 +8,10 @@ function render({ model, el }) {
   const all = (selector) => [...el.querySelectorAll(selector)];
   const [hideCopy, picture, rerun] = ["style", "div", "div"].map((name) => document.createElement(name));
   const copy = `.${model.get("copy_class")}`;
-  hideCopy.textContent = `${copy}, .jp-OutputArea-child:has(${copy}) { display: none !important }`;
-  picture.className = "cube-live";
+  // JupyterLab has all its notebooks in one page, and a duplicated one must keep its own picture.
+  const besideThis = `.jp-OutputArea:has(${copy}-live) > .jp-OutputArea-child:has(${copy}):not(:has(${copy}-live))`;
+  hideCopy.textContent = `${copy}:not(.jp-OutputArea *), ${besideThis} { display: none !important }`;
+  picture.className = `cube-live ${model.get("copy_class")}-live`;
   rerun.className = "cube-rerun";
   rerun.textContent = model.get("rerun");
   el.append(hideCopy, picture, rerun);
