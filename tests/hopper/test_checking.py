@@ -92,7 +92,8 @@ def rows():
 def test_an_arrival_orders_only_what_its_unit_knows_of():
     assert not findings(HANDOVER, 64, rows())
     (found,) = findings(edited(HANDOVER, "sync_plane()", "pass"), 64, rows())
-    assert found.kind == "race" and found.count == 31 and "only its own unit" in found.hint
+    assert found.kind == "race" and found.count == 31
+    assert "An arrival releases only its own unit's accesses" in found.hint
 
 
 STORE = """
